@@ -1,0 +1,6 @@
+mod io;
+mod operators;
+mod runtime;
+#[cfg(feature = "sql")]
+mod sql;
+pub mod time;

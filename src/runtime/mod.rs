@@ -1,0 +1,2 @@
+mod mode;
+pub use mode::Mode;
