@@ -1,1 +1,4 @@
+mod explain;
+mod expression;
 mod plan;
+mod planner;

@@ -2,12 +2,14 @@
 
 mod duration;
 mod format;
+mod pattern;
 mod text;
 mod timestamp;
 mod window;
 
 pub use duration::{Duration, days, hours, micros, millis, minutes, seconds};
-pub(crate) use format::TimeFormat;
+pub(crate) use format::{TimeFormat, parse_zone};
+pub(crate) use pattern::Pattern;
 pub(crate) use text::{TimeParser, TimeWriter, local_to_utc, parse_date};
 pub use timestamp::Timestamp;
 pub use window::{Window, Windows, sliding, tumbling};

@@ -126,7 +126,7 @@ fn take_date(rest: &mut &[u8]) -> Option<i32> {
     Some(NaiveDate::from_ymd_opt(year as i32, month as u32, day as u32)?.to_epoch_days())
 }
 
-fn parse_offset(text: &[u8]) -> Option<i64> {
+pub(super) fn parse_offset(text: &[u8]) -> Option<i64> {
     let text = text.trim_ascii_start();
     let names: [&[u8]; 4] = [b"UTC", b"GMT", b"Z", b"z"];
     let mut rest = names.iter().find_map(|name| text.strip_prefix(*name)).unwrap_or(text);
@@ -148,7 +148,7 @@ fn take(rest: &mut &[u8], any_of: &[u8]) -> Option<u8> {
     Some(*first)
 }
 
-fn take_number(rest: &mut &[u8], fewest: usize, most: usize) -> Option<i64> {
+pub(super) fn take_number(rest: &mut &[u8], fewest: usize, most: usize) -> Option<i64> {
     let count = rest.iter().take(most).take_while(|byte| byte.is_ascii_digit()).count();
     let (digits, after) = rest.split_at(count);
     *rest = after;

@@ -1,0 +1,162 @@
+//! Functions of strings, and of the arrays that `split` makes.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, BooleanArray, Int32Array, StringArray};
+use arrow::datatypes::DataType::{self, Boolean, Int32, Int64, Utf8};
+use arrow::datatypes::Int32Type;
+use datafusion_functions::{string, unicode};
+use datafusion_spark::function::{hash, math, string as spark, url};
+
+use super::{Function, Parameter::*};
+use crate::sql::expression::call::Call;
+use crate::sql::expression::print::Syntax;
+use crate::sql::expression::{Built, Refusal, Typed};
+
+pub const FUNCTIONS: &[Function] = &[
+    ("upper ucase", &[Text], |call| call.library(string::upper(), Utf8)),
+    ("lower lcase", &[Text], |call| call.library(string::lower(), Utf8)),
+    ("initcap", &[Text], |call| call.map_text::<_, StringArray>(Utf8, capitalize_words)),
+    ("length len char_length character_length", &[Text], |call| {
+        call.library(spark::length(), Int32)
+    }),
+    ("octet_length", &[Text], |call| call.library(string::octet_length(), Int32)),
+    ("trim", &[Text, Optional, Text], |call| trim(call, string::btrim())),
+    ("ltrim", &[Text, Optional, Text], |call| trim(call, string::ltrim())),
+    ("rtrim", &[Text, Optional, Text], |call| trim(call, string::rtrim())),
+    ("btrim", &[Text, Optional, Text], |call| call.library(string::btrim(), Utf8)),
+    ("lpad", &[Text, Int, Optional, Text], |call| call.library(unicode::lpad(), Utf8)),
+    ("rpad", &[Text, Int, Optional, Text], |call| call.library(unicode::rpad(), Utf8)),
+    ("substring substr", &[Text, Int, Optional, Int], |call| {
+        call.library(spark::substring(), Utf8)
+    }),
+    ("left", &[Text, Int], |call| at_least_zero(call)?.library(unicode::left(), Utf8)),
+    ("right", &[Text, Int], |call| at_least_zero(call)?.library(unicode::right(), Utf8)),
+    ("substring_index", &[Text, Text, Int], |call| call.library(unicode::substr_index(), Utf8)),
+    ("split_part", &[Text, Text, Int], |call| call.library(string::split_part(), Utf8)),
+    ("concat", &[Text, Repeated], |call| call.library(spark::concat(), Utf8)),
+    ("concat_ws", &[Text, Repeated], |call| call.library(spark::concat_ws(), Utf8)),
+    ("format_string printf", &[Text, Optional, Any, Repeated], |call| {
+        call.library(spark::format_string(), Utf8)
+    }),
+    ("replace", &[Text, Text, Optional, Text], |call| {
+        call.or_default(2, Typed::constant("")).library(string::replace(), Utf8)
+    }),
+    ("translate", &[Text, Text, Text], |call| call.library(unicode::translate(), Utf8)),
+    ("reverse", &[Text], |call| call.library(unicode::reverse(), Utf8)),
+    ("repeat", &[Text, Int], |call| call.library(string::repeat(), Utf8)),
+    ("space", &[Int], |call| call.library(spark::space(), Utf8)),
+    ("contains", &[Text, Text], |call| call.library(string::contains(), Boolean)),
+    ("startswith", &[Text, Text], |call| call.library(string::starts_with(), Boolean)),
+    ("endswith", &[Text, Text], |call| call.library(string::ends_with(), Boolean)),
+    ("instr", &[Text, Text], |call| call.library(unicode::strpos(), Int32)),
+    ("locate position", &[Text, Text, Optional, Int], locate),
+    ("levenshtein", &[Text, Text], |call| call.library(string::levenshtein(), Int32)),
+    ("soundex", &[Text], |call| call.library(spark::soundex(), Utf8)),
+    ("ascii", &[Text], |call| call.library(spark::ascii(), Int32)),
+    ("char chr", &[BigInt], |call| call.library(spark::char(), Utf8)),
+    ("hex", &[Any], |call| call.library(math::hex(), Utf8)),
+    ("sha1 sha", &[Text], |call| call.library(hash::sha1(), Utf8)),
+    ("sha2", &[Text, Int], |call| call.library(hash::sha2(), Utf8)),
+    ("crc32", &[Text], |call| call.library(hash::crc32(), Int64)),
+    ("parse_url", &[Text, Text, Optional, Text], |call| call.library(url::parse_url(), Utf8)),
+    ("url_encode", &[Text], |call| call.library(url::url_encode(), Utf8)),
+    ("url_decode", &[Text], |call| call.library(url::url_decode(), Utf8)),
+    ("size array_size cardinality", &[List], |call| {
+        over_lists::<_, Int32Array>(call, Int32, |items, _| Some(items.len() as i32))
+    }),
+    ("array_contains", &[List, Text], |call| {
+        over_lists::<_, BooleanArray>(call, Boolean, |items, wanted| {
+            wanted.map(|wanted| items.iter().any(|item| item == Some(wanted)))
+        })
+    }),
+    ("array_join", &[List, Text], |call| {
+        over_lists::<_, StringArray>(call, Utf8, |items, separator| {
+            Some(items.iter().flatten().collect::<Vec<_>>().join(separator?))
+        })
+    }),
+    ("[]", &[List, Int], |call| element(call.or_fail(NO_ELEMENT), from_zero)),
+    ("get", &[List, Int], |call| element(call, from_zero)),
+    ("element_at try_element_at", &[List, Int], |call| element(call.or_fail(NO_ELEMENT), from_one)),
+];
+
+const NO_ELEMENT: &str = "no such element (get and try_element_at would give NULL)";
+
+/// Spark puts the characters to trim first, and DataFusion last.
+fn trim(mut call: Call, function: Arc<datafusion_expr::ScalarUDF>) -> Built {
+    call.arguments.reverse();
+    call.library(function, Utf8)
+}
+
+/// To DataFusion a negative length counts from the other end; to Spark it is no length.
+fn at_least_zero(mut call: Call) -> Result<Call, Refusal> {
+    let length = Call::new(Syntax::Hidden, [call.arguments.remove(1)]);
+    call.arguments.push(length.map::<Int32Type, Int32Type>(|length| Some(length.max(0)))?);
+    Ok(call)
+}
+
+/// Only a space ends a word.
+fn capitalize_words(text: &str) -> Option<String> {
+    let capitalize = |word: &str| {
+        let mut letters = word.chars();
+        let first = letters.next().into_iter().flat_map(char::to_uppercase);
+        first.chain(letters.flat_map(char::to_lowercase)).collect::<String>()
+    };
+    Some(text.split_inclusive(' ').map(capitalize).collect())
+}
+
+fn locate(call: Call) -> Built {
+    let find = |wanted: Option<&str>, text: Option<&str>, from: Option<i32>| {
+        let Some(from) = from else { return Some(0) };
+        let (wanted, text) = (wanted?, text?);
+        if from < 1 || wanted.is_empty() {
+            return Some(i32::from(from >= 1));
+        }
+        let skipped = text.char_indices().nth(from as usize - 1).map_or(text.len(), |(at, _)| at);
+        let rest = &text[skipped..];
+        Some(rest.find(wanted).map_or(0, |at| from + rest[..at].chars().count() as i32))
+    };
+    call.or_default(2, Typed::constant(1)).kernel(Int32, move |arguments| {
+        let rows = arguments.texts(0)?.iter().zip(arguments.texts(1)?);
+        let rows = rows.zip(arguments.values::<Int32Type>(2)?);
+        let positions = rows.map(|((wanted, text), from)| find(wanted, text, from));
+        Ok(Arc::new(positions.collect::<Int32Array>()))
+    })
+}
+
+/// Computes each row from its array and from a second argument, a string, if there is one.
+fn over_lists<T: 'static, O: Array + FromIterator<Option<T>> + 'static>(
+    call: Call,
+    result: DataType,
+    row: fn(&StringArray, Option<&str>) -> Option<T>,
+) -> Built {
+    let has_text = call.arguments.len() > 1;
+    call.kernel(result, move |arguments| {
+        let texts = has_text.then(|| arguments.texts(1)).transpose()?;
+        let lists = arguments.array(0)?.as_list::<i32>().iter().enumerate();
+        let text = |at| texts.filter(|texts| texts.is_valid(at)).map(|texts| texts.value(at));
+        Ok(Arc::new(lists.map(|(at, items)| row(items?.as_string(), text(at))).collect::<O>()))
+    })
+}
+
+fn from_zero(index: i32, _length: usize) -> Option<usize> {
+    index.try_into().ok()
+}
+
+/// A negative index counts from the end.
+fn from_one(index: i32, length: usize) -> Option<usize> {
+    let distance = index.unsigned_abs() as usize;
+    if index < 0 { length.checked_sub(distance) } else { distance.checked_sub(1) }
+}
+
+fn element(call: Call, position: fn(i32, usize) -> Option<usize>) -> Built {
+    call.kernel(Utf8, move |arguments| {
+        let rows = arguments.array(0)?.as_list::<i32>().iter();
+        let elements = rows.zip(arguments.values::<Int32Type>(1)?).map(|(items, index)| {
+            let items = items?;
+            let position = position(index?, items.len())?;
+            items.as_string::<i32>().iter().nth(position)?.map(str::to_owned)
+        });
+        Ok(Arc::new(elements.collect::<StringArray>()))
+    })
+}

@@ -1,0 +1,158 @@
+//! An expression together with what planning knows about it.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Schema};
+use datafusion_common::ScalarValue;
+use datafusion_physical_expr::PhysicalExpr;
+use datafusion_physical_expr::expressions::{Column, Literal};
+
+use super::{Built, Refusal, describe_error};
+use crate::sql::plan::Expression;
+use crate::time::Duration;
+
+/// The most operations in one expression. Some forms use an operand twice, so nesting can double.
+const MAX_SIZE: usize = 20_000;
+/// Evaluation recurses this far, on a worker's ordinary stack.
+const MAX_DEPTH: usize = 256;
+
+/// Whether a watermark applies to a timestamp or a window.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum EventTime {
+    #[default]
+    No,
+    /// With this delay.
+    Watermarked(Duration),
+    /// In some inputs of a union but not in others.
+    Mixed,
+}
+
+#[derive(Clone, Debug)]
+pub struct Typed {
+    pub expression: Expression,
+    pub data_type: DataType,
+    pub event_time: EventTime,
+    /// Whether some row could make it fail.
+    pub(super) fallible: bool,
+    /// The error that every row would give.
+    pub(super) certain_error: Option<String>,
+    size: usize,
+    depth: usize,
+}
+
+impl PartialEq for Typed {
+    fn eq(&self, other: &Self) -> bool {
+        *self.expression == *other.expression
+    }
+}
+
+impl Typed {
+    fn leaf(expression: Expression, data_type: DataType, event_time: EventTime) -> Self {
+        let (fallible, certain_error) = (false, None);
+        Self { expression, data_type, event_time, fallible, certain_error, size: 1, depth: 1 }
+    }
+
+    pub fn column(position: usize, name: &str, data_type: DataType, time: EventTime) -> Self {
+        Self::leaf(Arc::new(Column::new(name, position)), data_type, time)
+    }
+
+    pub fn constant(value: impl Into<ScalarValue>) -> Self {
+        let value = value.into();
+        let data_type = value.data_type();
+        Self::leaf(Arc::new(Literal::new(value)), data_type, EventTime::No)
+    }
+
+    /// An operation that evaluates all of `operands` for every row.
+    pub(super) fn strict(
+        operation: impl PhysicalExpr,
+        data_type: DataType,
+        operands: &[Typed],
+    ) -> Built {
+        let mut result = Self::lazy(operation, data_type, operands)?;
+        let inherited = operands.iter().find_map(|operand| operand.certain_error.clone());
+        result.certain_error = result.certain_error.or(inherited);
+        Ok(result)
+    }
+
+    /// An operation that may skip some of `operands`. On constants it is worked out now.
+    pub(super) fn lazy(
+        operation: impl PhysicalExpr,
+        data_type: DataType,
+        operands: &[Typed],
+    ) -> Built {
+        let mut result = Self {
+            fallible: operands.iter().any(|operand| operand.fallible),
+            size: 1 + operands.iter().map(|operand| operand.size).sum::<usize>(),
+            depth: 1 + operands.iter().map(|operand| operand.depth).max().unwrap_or(0),
+            ..Self::leaf(Arc::new(operation), data_type, EventTime::No)
+        };
+        if result.size > MAX_SIZE || result.depth > MAX_DEPTH {
+            return Err(Refusal::new(
+                format!("the expression is over {MAX_SIZE} operations, or {MAX_DEPTH} deep"),
+                "compute parts of it in a view",
+            ));
+        }
+        if operands.iter().all(|operand| operand.as_constant().is_some()) {
+            match result.evaluate_once() {
+                Ok(value) => return Ok(Self::constant(value)),
+                Err(error) => {
+                    result.fallible = true;
+                    result.certain_error = Some(describe_error(&error));
+                }
+            }
+        }
+        Ok(result)
+    }
+
+    fn evaluate_once(&self) -> datafusion_common::Result<ScalarValue> {
+        let one_row = RecordBatchOptions::new().with_row_count(Some(1));
+        let batch = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), vec![], &one_row)?;
+        ScalarValue::try_from_array(&self.expression.evaluate(&batch)?.into_array(1)?, 0)
+    }
+
+    /// Refuses an expression that would fail on every row.
+    pub fn runnable(self) -> Built {
+        match self.certain_error {
+            Some(error) => {
+                Err(Refusal::new(error, "this fails for every row; change the constant"))
+            }
+            None => Ok(self),
+        }
+    }
+
+    pub fn as_constant(&self) -> Option<&ScalarValue> {
+        self.expression.downcast_ref::<Literal>().map(Literal::value)
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        self.as_constant()?.try_as_str()?
+    }
+
+    pub fn as_integer(&self) -> Option<i64> {
+        match *self.as_constant()? {
+            ScalarValue::Int8(value) => value.map(i64::from),
+            ScalarValue::Int16(value) => value.map(i64::from),
+            ScalarValue::Int32(value) => value.map(i64::from),
+            ScalarValue::Int64(value) => value,
+            _ => None,
+        }
+    }
+
+    /// The microseconds in a constant interval of fixed length.
+    pub fn as_interval(&self) -> Option<i64> {
+        match *self.as_constant()? {
+            ScalarValue::DurationMicrosecond(micros) => micros,
+            _ => None,
+        }
+    }
+
+    /// The position of the column that this is, unchanged.
+    pub fn as_column(&self) -> Option<usize> {
+        self.expression.downcast_ref::<Column>().map(Column::index)
+    }
+
+    pub fn with_event_time(self, event_time: EventTime) -> Self {
+        Self { event_time, ..self }
+    }
+}

@@ -1,0 +1,131 @@
+//! Aggregate functions: their names, arguments and result types.
+
+use std::ops::ControlFlow;
+
+use arrow::datatypes::DataType::{self, Decimal128, Float64, Int64};
+use datafusion_sql::sqlparser::ast::{Expr, Visit, visit_expressions};
+
+use super::function::name_of;
+use crate::sql::expression::functions::Parameter;
+use crate::sql::expression::types::{bounded_decimal, is_storable};
+use crate::sql::expression::{Built, Refusal, Typed, cast, logic, to_sql, type_name};
+use crate::sql::plan::AggregateFunction::{self, *};
+
+const FUNCTIONS: [(&str, AggregateFunction); 11] = [
+    ("count count_if", Count),
+    ("sum", Sum),
+    ("avg mean", Avg),
+    ("min bool_and every", Min),
+    ("max bool_or any some", Max),
+    ("min_by", MinBy),
+    ("max_by", MaxBy),
+    ("stddev std stddev_samp", Spread { sample: true, root: true }),
+    ("stddev_pop", Spread { sample: false, root: true }),
+    ("variance var_samp", Spread { sample: true, root: false }),
+    ("var_pop", Spread { sample: false, root: false }),
+];
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    FUNCTIONS.iter().flat_map(|(names, _)| names.split(' '))
+}
+
+pub fn is_aggregate(name: &str) -> bool {
+    names().any(|known| known == name)
+}
+
+pub fn contains_aggregate(syntax: &impl Visit) -> bool {
+    let search = visit_expressions(syntax, |expr| match expr {
+        Expr::Function(function) if is_aggregate(&name_of(function)) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    search.is_break()
+}
+
+/// An aggregate over the rows of a group.
+pub struct BoundAggregate {
+    pub function: AggregateFunction,
+    pub arguments: Vec<Typed>,
+    pub filter: Option<Typed>,
+    pub result: DataType,
+    /// As `explain` names its column.
+    pub label: String,
+}
+
+impl BoundAggregate {
+    pub fn new(
+        name: &str,
+        mut arguments: Vec<Typed>,
+        mut filter: Option<Typed>,
+    ) -> Result<Self, Refusal> {
+        let entry = FUNCTIONS.iter().find(|(names, _)| names.split(' ').any(|known| known == name));
+        let function = entry.map_or(Count, |(_, function)| *function);
+        let label = label(name, &arguments, filter.as_ref());
+        let arity = if matches!(function, MinBy | MaxBy) { 2 } else { 1 };
+        if name != "count" && arguments.len() != arity {
+            let problem =
+                format!("{name} is given the wrong number of arguments, {}", arguments.len());
+            return Err(Refusal::new(problem, format!("it takes {arity}")));
+        }
+        if name == "count_if" {
+            let condition = logic::condition(arguments.remove(0))?;
+            filter = Some(filter.into_iter().try_fold(condition, |a, b| logic::and(b, a))?);
+        } else if name == "count" {
+            arguments.retain(|value| value.as_constant().is_none_or(|constant| constant.is_null()));
+        }
+        let arguments = arguments.into_iter().map(|value| match function {
+            Sum | Avg => summable(value, name),
+            Spread { .. } => Parameter::Double.convert(value, name),
+            Min | Max if name != "min" && name != "max" => logic::condition(value),
+            Count | Min | Max | MinBy | MaxBy => storable(value, &format!("an argument of {name}")),
+        });
+        let arguments: Vec<_> = arguments.collect::<Result<_, _>>()?;
+        let result = match (function, arguments.first().map(|first| &first.data_type)) {
+            (Count, _) | (_, None) => Int64,
+            (Sum, Some(&Decimal128(p, s))) => bounded_decimal(i32::from(p) + 10, s.into()),
+            (Avg, Some(&Decimal128(p, s))) => bounded_decimal(i32::from(p) + 4, i32::from(s) + 4),
+            (Avg, _) => Float64,
+            (_, Some(given)) => given.clone(),
+        };
+        Ok(Self { function, arguments, filter, result, label })
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        (self.function, &self.arguments, &self.filter)
+            == (other.function, &other.arguments, &other.filter)
+    }
+}
+
+fn label(name: &str, arguments: &[Typed], filter: Option<&Typed>) -> String {
+    let arguments: Vec<_> = arguments.iter().map(|value| to_sql(&value.expression)).collect();
+    let arguments = if arguments.is_empty() { "*".to_owned() } else { arguments.join(", ") };
+    let filter = filter.map(|filter| format!(" FILTER (WHERE {})", to_sql(&filter.expression)));
+    format!("{name}({arguments}){}", filter.unwrap_or_default())
+}
+
+fn summable(value: Typed, name: &str) -> Built {
+    if let DataType::Duration(_) = value.data_type {
+        return storable(value, &format!("an argument of {name}"));
+    }
+    let value = Parameter::Number.convert(value, name)?;
+    match value.data_type {
+        Decimal128(..) => Ok(value),
+        ref whole if whole.is_integer() => cast(value, &Int64),
+        _ => cast(value, &Float64),
+    }
+}
+
+/// State holds only the types that a table can have. `role` says what `value` is used as.
+pub fn storable(value: Typed, role: &str) -> Built {
+    match &value.data_type {
+        DataType::Null => cast(value, &DataType::Utf8),
+        data_type if is_storable(data_type) => Ok(value),
+        other => Err(Refusal::new(
+            format!("{role} cannot be of type {}", type_name(other)),
+            if let DataType::Struct(_) = other {
+                "use its start or its end"
+            } else {
+                super::FLATTEN
+            },
+        )),
+    }
+}

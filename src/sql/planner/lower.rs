@@ -1,0 +1,231 @@
+//! From bound relations to plan nodes that hold only the columns that the result needs.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion_common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion_physical_expr::expressions::Column;
+use datafusion_physical_expr::{PhysicalSortExpr, utils::collect_columns};
+
+use super::error::Result;
+use super::relation::{Aggregation, Deduplication, Output, Relation, Sorting, Step};
+use super::table::DeclaredTable;
+use crate::operators::Grouping;
+use crate::runtime::Mode;
+use crate::sql::expression::{Refusal, Typed};
+use crate::sql::plan::{
+    Aggregate, AggregateCall, Deduplicate, Expression, Node, Operator, Table, Watermark,
+};
+
+/// Positions among the columns of a relation.
+type Columns = BTreeSet<usize>;
+
+pub fn lower(
+    result: &Relation,
+    tables: &[DeclaredTable],
+    mode: Mode,
+) -> Result<(Node, Vec<Table>)> {
+    let scanned = tables.iter().map(|table| table.watermark.iter().map(|w| w.column).collect());
+    let (scanned, used) = (scanned.collect(), vec![false; tables.len()]);
+    let mut lowering = Lowering { scanned, used, names: HashMap::new(), mode };
+    let everything = (0..result.columns.len()).collect();
+    // All scans of a table share one schema, which is known only after every scan has been seen.
+    lowering.lower(result, &everything)?;
+    lowering.names.clear();
+    let root = lowering.exactly(result, &everything)?.node;
+    let tables = tables.iter().zip(&lowering.scanned).zip(lowering.used);
+    let tables = tables.map(|((table, scanned), used)| lower_table(table, scanned, used));
+    Ok((root, tables.collect::<Result<_>>()?))
+}
+
+fn lower_table(table: &DeclaredTable, scanned: &Columns, used: bool) -> Result<Table> {
+    let values = || scanned.iter().map(|column| &table.columns[*column].value);
+    let inputs = columns_in(values());
+    Ok(Table {
+        name: table.name.clone(),
+        used,
+        options: table.options.clone(),
+        stored: table.stored.clone(),
+        read: inputs.range(..table.stored.len()).copied().collect(),
+        reads_file_name: inputs.contains(&table.stored.len()),
+        columns: values().map(|value| renumber(value, &inputs)).collect::<Result<_>>()?,
+        schema: schema(&table.columns, scanned),
+        watermark: table.watermark.map(|w| Watermark { column: rank(scanned, w.column), ..w }),
+    })
+}
+
+struct Lowering {
+    /// For each table, the columns that some scan needs.
+    scanned: Vec<Columns>,
+    used: Vec<bool>,
+    /// How many stateful operators of each kind there are so far.
+    names: HashMap<&'static str, usize>,
+    mode: Mode,
+}
+
+/// A node, and which columns of its relation it gives.
+struct Lowered {
+    node: Node,
+    columns: Columns,
+}
+
+impl Lowering {
+    /// Gives at least the `wanted` columns.
+    fn lower(&mut self, relation: &Relation, wanted: &Columns) -> Result<Lowered> {
+        let (operator, columns) = match &*relation.step {
+            Step::Scan { table } => {
+                self.used[*table] = true;
+                self.scanned[*table].extend(wanted);
+                (Operator::Scan { table: *table }, self.scanned[*table].clone())
+            }
+            Step::Project { input, values } => {
+                let values: Vec<_> = wanted.iter().map(|column| &values[*column]).collect();
+                let input = self.lower(input, &columns_in(values.iter().copied()))?;
+                return project(input, &values, relation, wanted);
+            }
+            Step::Filter { input, predicate } => {
+                let input = self.lower(input, &(wanted | &columns_in([predicate])))?;
+                let predicate = renumber(predicate, &input.columns)?;
+                (Operator::Filter { input: Box::new(input.node), predicate }, input.columns)
+            }
+            Step::Union { inputs } => {
+                let inputs = inputs.iter().map(|input| Ok(self.exactly(input, wanted)?.node));
+                (Operator::Union { inputs: inputs.collect::<Result<_>>()? }, wanted.clone())
+            }
+            Step::Deduplicate(step) => self.deduplicate(step, wanted)?,
+            Step::Aggregate(step) => self.aggregate(step, relation.columns.len(), wanted)?,
+            Step::Sort(step) => self.sort(step, wanted)?,
+        };
+        Ok(Lowered {
+            node: Node { operator, schema: schema(&relation.columns, &columns) },
+            columns,
+        })
+    }
+
+    fn exactly(&mut self, relation: &Relation, wanted: &Columns) -> Result<Lowered> {
+        let values: Vec<_> = wanted.iter().map(|column| &relation.columns[*column].value).collect();
+        project(self.lower(relation, wanted)?, &values, relation, wanted)
+    }
+
+    fn deduplicate(
+        &mut self,
+        step: &Deduplication,
+        wanted: &Columns,
+    ) -> Result<(Operator, Columns)> {
+        let needed = wanted.iter().chain(&step.keys).chain(&step.time).copied().collect();
+        let Lowered { node, columns } = self.exactly(&step.input, &needed)?;
+        let deduplicate = Deduplicate {
+            name: self.name("deduplicate"),
+            input: Box::new(node),
+            keys: ranks(&columns, &step.keys),
+            time: step.time.map(|time| rank(&columns, time)),
+            retention: step.retention,
+        };
+        Ok((Operator::Deduplicate(deduplicate), columns))
+    }
+
+    fn aggregate(
+        &mut self,
+        step: &Aggregation,
+        width: usize,
+        wanted: &Columns,
+    ) -> Result<(Operator, Columns)> {
+        let first_aggregate = width - step.aggregates.len();
+        let kept =
+            || wanted.range(first_aggregate..).map(|c| &step.aggregates[c - first_aggregate]);
+        let arguments = kept().flat_map(|call| call.arguments.iter().chain(&call.filter));
+        let needed = arguments.chain(&step.keys).chain(&step.time).copied().collect();
+        let Lowered { node, columns } = self.lower(&step.input, &needed)?;
+        let aggregates = kept().map(|call| AggregateCall {
+            arguments: ranks(&columns, &call.arguments),
+            filter: call.filter.map(|filter| rank(&columns, filter)),
+            ..call.clone()
+        });
+        let is_windowed = matches!(step.grouping, Grouping::Windows(_));
+        let aggregate = Aggregate {
+            name: self.name(if is_windowed { "window" } else { "group" }),
+            input: Box::new(node),
+            grouping: step.grouping,
+            time: step.time.map(|time| rank(&columns, time)),
+            watermarked: step.watermarked,
+            keys: ranks(&columns, &step.keys),
+            aggregates: aggregates.collect(),
+            mode: self.mode,
+        };
+        Ok((Operator::Aggregate(aggregate), (0..first_aggregate).chain(wanted.clone()).collect()))
+    }
+
+    fn sort(&mut self, step: &Sorting, wanted: &Columns) -> Result<(Operator, Columns)> {
+        let needed = step.order.iter().map(|(column, _)| *column).chain(wanted.clone()).collect();
+        let Lowered { node, columns } = self.exactly(&step.input, &needed)?;
+        let order = step.order.iter().map(|(column, options)| {
+            Ok(PhysicalSortExpr::new(
+                renumber(&step.input.columns[*column].value, &columns)?,
+                *options,
+            ))
+        });
+        let order = order.collect::<Result<_>>()?;
+        Ok((
+            Operator::Sort { input: Box::new(node), order, skip: step.skip, limit: step.limit },
+            columns,
+        ))
+    }
+
+    fn name(&mut self, kind: &'static str) -> String {
+        let count = self.names.entry(kind).or_default();
+        *count += 1;
+        if *count == 1 { kind.to_owned() } else { format!("{kind}_{count}") }
+    }
+}
+
+/// Computes the `wanted` columns of `relation` as `values`, unless `input` is just that already.
+fn project(
+    input: Lowered,
+    values: &[&Typed],
+    relation: &Relation,
+    wanted: &Columns,
+) -> Result<Lowered> {
+    let schema = schema(&relation.columns, wanted);
+    let unchanged =
+        values.iter().map(|value| value.as_column()).eq(input.columns.iter().map(|c| Some(*c)));
+    if unchanged && schema == input.node.schema {
+        return Ok(Lowered { node: input.node, columns: wanted.clone() });
+    }
+    let columns =
+        values.iter().map(|value| renumber(value, &input.columns)).collect::<Result<_>>()?;
+    let operator = Operator::Project { input: Box::new(input.node), columns };
+    Ok(Lowered { node: Node { operator, schema }, columns: wanted.clone() })
+}
+
+fn schema(columns: &[Output], kept: &Columns) -> SchemaRef {
+    let kept = kept.iter().map(|position| &columns[*position]);
+    let fields = kept.map(|column| Field::new(&column.name, column.value.data_type.clone(), true));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+fn columns_in<'a>(values: impl IntoIterator<Item = &'a Typed>) -> Columns {
+    let columns = values.into_iter().flat_map(|value| collect_columns(&value.expression));
+    columns.map(|column| column.index()).collect()
+}
+
+/// Where `column` ends up once only `kept` remain.
+fn rank(kept: &Columns, column: usize) -> usize {
+    kept.range(..column).count()
+}
+
+fn ranks(kept: &Columns, columns: &[usize]) -> Vec<usize> {
+    columns.iter().map(|column| rank(kept, *column)).collect()
+}
+
+fn renumber(value: &Typed, kept: &Columns) -> Result<Expression> {
+    let renumbered = value.expression.clone().transform_up(|part| {
+        Ok(match part.downcast_ref::<Column>() {
+            Some(old) => {
+                Transformed::yes(Arc::new(Column::new(old.name(), rank(kept, old.index()))) as _)
+            }
+            None => Transformed::no(part),
+        })
+    });
+    Ok(renumbered.data().map_err(Refusal::from)?)
+}
