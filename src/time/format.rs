@@ -2,7 +2,7 @@
 
 use chrono_tz::{TZ_VARIANTS, Tz};
 
-use super::{InvalidTime, Pattern, TimeParser};
+use super::{InvalidTime, Pattern, TimeParser, parse_offset};
 
 /// A layout, and the zone of times that carry no offset. The default is ISO 8601 in UTC.
 #[derive(Clone, Debug, Default)]
@@ -57,7 +57,7 @@ impl TimeFormat {
 pub(crate) fn parse_zone(name: &str) -> Result<Tz, InvalidTime> {
     let by_offset = || {
         const HOUR: i64 = 3_600_000_000;
-        let offset = super::text::parse_offset(name.as_bytes()).filter(|o| o % HOUR == 0)?;
+        let offset = parse_offset(name.as_bytes()).filter(|o| o % HOUR == 0)?;
         // The database counts these zones westward.
         format!("Etc/GMT{:+}", -offset / HOUR).parse().ok()
     };

@@ -10,7 +10,7 @@ mod window;
 pub use duration::{Duration, days, hours, micros, millis, minutes, seconds};
 pub(crate) use format::{TimeFormat, parse_zone};
 pub(crate) use pattern::Pattern;
-pub(crate) use text::{TimeParser, TimeWriter, local_to_utc, parse_date};
+pub(crate) use text::{TimeParser, TimeWriter, local_to_utc, parse_date, parse_offset};
 pub use timestamp::Timestamp;
 pub use window::{Window, Windows, sliding, tumbling};
 

@@ -126,7 +126,7 @@ fn take_date(rest: &mut &[u8]) -> Option<i32> {
     Some(NaiveDate::from_ymd_opt(year as i32, month as u32, day as u32)?.to_epoch_days())
 }
 
-pub(super) fn parse_offset(text: &[u8]) -> Option<i64> {
+pub(crate) fn parse_offset(text: &[u8]) -> Option<i64> {
     let text = text.trim_ascii_start();
     let names: [&[u8]; 4] = [b"UTC", b"GMT", b"Z", b"z"];
     let mut rest = names.iter().find_map(|name| text.strip_prefix(*name)).unwrap_or(text);

@@ -202,24 +202,38 @@ fn operand_digits(operand: &Typed) -> (i32, i32) {
 }
 
 fn converted(mut call: Call, types: [&DataType; 2]) -> Result<Call, Refusal> {
-    let [left, right] = call.operands();
-    call.arguments = vec![cast(left, types[0])?, cast(right, types[1])?];
+    call.convert(0, types[0])?;
+    call.convert(1, types[1])?;
     Ok(call)
 }
 
 pub fn negate(value: Typed) -> Built {
-    let signed =
-        matches!(value.data_type, Duration(_) | Interval(_)) || value.data_type.is_numeric();
-    let value = match value.data_type {
-        Utf8 | Null => cast(value, &Float64)?,
-        _ if signed => value,
-        _ => {
-            let problem = format!("{} cannot be negated", type_name(&value.data_type));
-            return Err(Refusal::new(problem, "CAST it to a number"));
+    let value = if matches!(value.data_type, Utf8 | Null) { cast(value, &Float64)? } else { value };
+    change_sign(Call::new(Syntax::Prefix("-"), [value]), true)
+}
+
+/// Negates the values below zero, and with `all` the others too.
+pub(super) fn change_sign(call: Call, all: bool) -> Built {
+    fn on<T: ArrowPrimitiveType>(call: Call, all: bool) -> Built {
+        let row = move |x: T::Native| match all || x.is_lt(T::Native::ZERO) {
+            true => x.neg_checked().ok(),
+            false => Some(x),
+        };
+        let result = call.type_of(0);
+        call.or_fail("overflow").map_as::<T, T>(result, row)
+    }
+    match call.type_of(0) {
+        Int8 => on::<Int8Type>(call, all),
+        Int16 => on::<Int16Type>(call, all),
+        Int32 => on::<Int32Type>(call, all),
+        Int64 => on::<Int64Type>(call, all),
+        Float32 => on::<Float32Type>(call, all),
+        Float64 => on::<Float64Type>(call, all),
+        Decimal128(..) => on::<Decimal128Type>(call, all),
+        Duration(_) => on::<DurationMicrosecondType>(call, all),
+        Interval(_) => on::<IntervalYearMonthType>(call, all),
+        other => {
+            Err(Refusal::new(format!("{} has no sign", type_name(&other)), "CAST it to a number"))
         }
-    };
-    let result = value.data_type.clone();
-    Call::new(Syntax::Prefix("-"), [value])
-        .or_fail("overflow")
-        .kernel(result, |arguments| Ok(arrow::compute::kernels::numeric::neg(arguments.array(0)?)?))
+    }
 }

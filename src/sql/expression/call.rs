@@ -11,7 +11,7 @@ use datafusion_physical_expr::ScalarFunctionExpr;
 
 use super::kernel::{Arguments, Kernel, zip_values};
 use super::print::Syntax;
-use super::{Built, Refusal, Typed};
+use super::{Built, Refusal, Typed, cast, type_name};
 use crate::sql::plan::Expression;
 
 static ANSI: LazyLock<Arc<ConfigOptions>> = LazyLock::new(|| {
@@ -47,6 +47,11 @@ impl Call {
             self.arguments.push(value);
         }
         self
+    }
+
+    pub fn convert(&mut self, position: usize, target: &DataType) -> Result<(), Refusal> {
+        self.arguments[position] = cast(self.arguments[position].clone(), target)?;
+        Ok(())
     }
 
     pub fn type_of(&self, position: usize) -> DataType {
@@ -111,7 +116,16 @@ impl Call {
         self,
         row: impl Fn(I::Native) -> Option<O::Native> + Send + Sync + 'static,
     ) -> Built {
-        self.kernel(O::DATA_TYPE, move |arguments| {
+        self.map_as::<I, O>(O::DATA_TYPE, row)
+    }
+
+    /// Like [`Self::map`], for a `result` that may be a decimal.
+    pub fn map_as<I: ArrowPrimitiveType, O: ArrowPrimitiveType>(
+        self,
+        result: DataType,
+        row: impl Fn(I::Native) -> Option<O::Native> + Send + Sync + 'static,
+    ) -> Built {
+        self.kernel(result, move |arguments| {
             Ok(Arc::new(arguments.values::<I>(0)?.unary_opt::<_, O>(&row)))
         })
     }
@@ -142,7 +156,11 @@ impl Call {
     pub fn library(self, function: Arc<ScalarUDF>, result: DataType) -> Built {
         let field = |operand: &Typed| Arc::new(Field::new("", operand.data_type.clone(), true));
         let given: Vec<FieldRef> = self.arguments.iter().map(field).collect();
-        let wanted = fields_with_udf(&given, function.as_ref())?;
+        let wanted = fields_with_udf(&given, function.as_ref()).map_err(|_| {
+            let types: Vec<_> = given.iter().map(|field| type_name(field.data_type())).collect();
+            let problem = format!("{} does not take {}", self.syntax.name(), types.join(", "));
+            Refusal::new(problem, "convert its arguments with CAST")
+        })?;
         let operands = self.arguments.into_iter().zip(&wanted);
         let operands: Vec<_> =
             operands.map(|(o, field)| represent(o, field.data_type())).collect::<Result<_, _>>()?;

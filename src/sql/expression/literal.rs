@@ -43,7 +43,7 @@ pub fn interval(text: &str) -> Built {
     if let Some(months) = months(text) {
         return Ok(Typed::constant(ScalarValue::IntervalYearMonth(Some(months))));
     }
-    let advice = "write INTERVAL '1 day 12 hours', or add INTERVAL '1 month' on its own";
+    let advice = "an interval is like INTERVAL '1 day 12 hours' or INTERVAL '1 year 6 months'";
     let length: Duration = text.parse().map_err(|error| Refusal::new(error, advice))?;
     Ok(Typed::constant(ScalarValue::DurationMicrosecond(Some(length.as_micros()))))
 }

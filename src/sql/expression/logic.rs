@@ -127,7 +127,7 @@ pub fn case(branches: Vec<(Typed, Typed)>, otherwise: Typed) -> Built {
     values.push(otherwise);
     let (values, result) = unify(values)?;
     if result == DataType::Null {
-        return Ok(Typed::constant(ScalarValue::Null));
+        return Ok(Typed::null());
     }
     let pairs = conditions.iter().zip(&values);
     let pairs = pairs.map(|(when, then)| (when.expression.clone(), then.expression.clone()));
@@ -139,7 +139,7 @@ pub fn case(branches: Vec<(Typed, Typed)>, otherwise: Typed) -> Built {
 pub(super) fn coalesce(values: Vec<Typed>) -> Built {
     let (values, result) = unify(values)?;
     if result == DataType::Null {
-        return Ok(Typed::constant(ScalarValue::Null));
+        return Ok(Typed::null());
     }
     let fallible: Vec<bool> = values.iter().map(|value| value.fallible).collect();
     Call::new(Syntax::Function("coalesce"), values).lazy_kernel(result, move |arguments| {

@@ -40,6 +40,7 @@ impl Syntax {
 
     pub fn write(self, operands: &[String], result: &DataType) -> String {
         match self {
+            Self::Function("[]") => format!("{}[{}]", operands[0], operands[1]),
             Self::Function(name) => format!("{name}({})", operands.join(", ")),
             Self::Infix(operator) => operands.join(&format!(" {operator} ")),
             Self::Prefix(operator) => format!("{operator}{}", operands[0]),

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Schema};
 use datafusion_common::ScalarValue;
-use datafusion_physical_expr::PhysicalExpr;
+use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_physical_expr::expressions::{Column, Literal};
+use datafusion_physical_expr::{PhysicalExpr, utils::collect_columns};
 
 use super::{Built, Refusal, describe_error};
 use crate::sql::plan::Expression;
@@ -34,7 +35,7 @@ pub struct Typed {
     pub data_type: DataType,
     pub event_time: EventTime,
     /// Whether some row could make it fail.
-    pub(super) fallible: bool,
+    pub fallible: bool,
     /// The error that every row would give.
     pub(super) certain_error: Option<String>,
     size: usize,
@@ -61,6 +62,10 @@ impl Typed {
         let value = value.into();
         let data_type = value.data_type();
         Self::leaf(Arc::new(Literal::new(value)), data_type, EventTime::No)
+    }
+
+    pub fn null() -> Self {
+        Self::constant(ScalarValue::Null)
     }
 
     /// An operation that evaluates all of `operands` for every row.
@@ -150,6 +155,20 @@ impl Typed {
     /// The position of the column that this is, unchanged.
     pub fn as_column(&self) -> Option<usize> {
         self.expression.downcast_ref::<Column>().map(Column::index)
+    }
+
+    /// The positions of the columns that this uses.
+    pub fn columns(&self) -> impl Iterator<Item = usize> + use<> {
+        collect_columns(&self.expression).into_iter().map(|column| column.index())
+    }
+
+    /// The same, after each column has moved to a new position.
+    pub fn renumbered(&self, position: impl Fn(usize) -> usize) -> Built {
+        let renumbered = self.expression.clone().transform_up(|part| {
+            let Some(old) = part.downcast_ref::<Column>() else { return Ok(Transformed::no(part)) };
+            Ok(Transformed::yes(Arc::new(Column::new(old.name(), position(old.index()))) as _))
+        })?;
+        Ok(Self { expression: renumbered.data, ..self.clone() })
     }
 
     pub fn with_event_time(self, event_time: EventTime) -> Self {

@@ -92,18 +92,20 @@ pub fn common_type(left: &DataType, right: &DataType) -> Option<DataType> {
     })
 }
 
+pub fn require_common_type(left: &DataType, right: &DataType) -> Result<DataType, Refusal> {
+    common_type(left, right).ok_or_else(|| {
+        Refusal::new(
+            format!("{} and {} cannot be compared or mixed", type_name(left), type_name(right)),
+            "CAST one of them to the type of the other",
+        )
+    })
+}
+
 /// Converts all of `values` to their common type, and gives that too.
 pub fn unify(values: Vec<Typed>) -> Result<(Vec<Typed>, DataType), Refusal> {
-    let mut common = DataType::Null;
-    for value in &values {
-        common = common_type(&common, &value.data_type).ok_or_else(|| {
-            let (left, right) = (type_name(&common), type_name(&value.data_type));
-            Refusal::new(
-                format!("{left} and {right} cannot be compared or mixed"),
-                "CAST one of them to the type of the other",
-            )
-        })?;
-    }
+    let mut types = values.iter().map(|value| &value.data_type);
+    let common =
+        types.try_fold(DataType::Null, |common, next| require_common_type(&common, next))?;
     let values = values.into_iter().map(|value| cast(value, &common)).collect::<Result<_, _>>()?;
     Ok((values, common))
 }

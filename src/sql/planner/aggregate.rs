@@ -78,6 +78,7 @@ impl BoundAggregate {
             Min | Max if name != "min" && name != "max" => logic::condition(value),
             Count | Min | Max | MinBy | MaxBy => storable(value, &format!("an argument of {name}")),
         });
+        let arguments = arguments.map(|value| guarded(value?, filter.as_ref()));
         let arguments: Vec<_> = arguments.collect::<Result<_, _>>()?;
         let result = match (function, arguments.first().map(|first| &first.data_type)) {
             (Count, _) | (_, None) => Int64,
@@ -100,6 +101,14 @@ fn label(name: &str, arguments: &[Typed], filter: Option<&Typed>) -> String {
     let arguments = if arguments.is_empty() { "*".to_owned() } else { arguments.join(", ") };
     let filter = filter.map(|filter| format!(" FILTER (WHERE {})", to_sql(&filter.expression)));
     format!("{name}({arguments}){}", filter.unwrap_or_default())
+}
+
+/// An argument must not fail on a row that its `FILTER` leaves out.
+fn guarded(value: Typed, filter: Option<&Typed>) -> Built {
+    match filter.filter(|_| value.fallible) {
+        Some(filter) => logic::case(vec![(filter.clone(), value)], Typed::null()),
+        None => Ok(value),
+    }
 }
 
 fn summable(value: Typed, name: &str) -> Built {

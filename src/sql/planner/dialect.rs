@@ -18,6 +18,7 @@ macro_rules! enable {
 impl Dialect for JobDialect {
     enable!(
         supports_bang_not_operator,
+        supports_comma_separated_trim,
         supports_cte_without_as,
         supports_filter_during_aggregation,
         supports_group_by_expr,
@@ -43,6 +44,11 @@ impl Dialect for JobDialect {
 
     fn is_identifier_part(&self, character: char) -> bool {
         character.is_alphanumeric() || character == '_'
+    }
+
+    /// Otherwise the parser would read a `CASE` with a mistake in it as a column named `case`.
+    fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
+        keyword == Keyword::CASE || SparkSqlDialect.is_reserved_for_identifier(keyword)
     }
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {

@@ -75,9 +75,10 @@ impl Binder<'_> {
                 Ok,
             );
         }
+        let is_known = functions::names().any(|known| known == name);
         match (&arguments[..], data_type::named(&name)) {
-            ([value], Some(target)) => Ok(cast(self.operand(value)?, &target)?),
-            _ if !functions::names().any(|known| known == name) => unknown(&name, span),
+            ([value], Some(target)) if !is_known => Ok(cast(self.operand(value)?, &target)?),
+            _ if !is_known => unknown(&name, span),
             ([Expr::Identifier(unit), a, b], _) if TAKE_A_UNIT.contains(&name.as_str()) => {
                 let unit = Typed::constant(unit.value.as_str());
                 Ok(functions::call(&name, vec![unit, self.operand(a)?, self.operand(b)?])?)
@@ -117,6 +118,7 @@ fn refuse_unavailable(name: &str, span: Span) -> Result<()> {
         "first" | "last" | "first_value" | "last_value" | "any_value" => {
             "use min_by(x, t) or max_by(x, t), which do not depend on the order of rows"
         }
+        "md5" | "hash" => "use sha2(x, 256) or xxhash64(x)",
         "approx_count_distinct" => "count over a view that has SELECT DISTINCT",
         "collect_list" | "collect_set" | "array_agg" | "median" | "percentile"
         | "percentile_approx" | "approx_percentile" | "explode" | "from_json" | "named_struct" => {

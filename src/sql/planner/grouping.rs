@@ -139,7 +139,6 @@ impl Groups {
         };
         if closes {
             value.event_time = key.event_time;
-            self.columns[0].value.event_time = key.event_time;
         }
         self.grouped.push((key, value));
         Ok(())

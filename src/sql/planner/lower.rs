@@ -4,16 +4,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
-use datafusion_common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion_physical_expr::expressions::Column;
-use datafusion_physical_expr::{PhysicalSortExpr, utils::collect_columns};
+use datafusion_physical_expr::PhysicalSortExpr;
 
 use super::error::Result;
 use super::relation::{Aggregation, Deduplication, Output, Relation, Sorting, Step};
 use super::table::DeclaredTable;
 use crate::operators::Grouping;
 use crate::runtime::Mode;
-use crate::sql::expression::{Refusal, Typed};
+use crate::sql::expression::Typed;
 use crate::sql::plan::{
     Aggregate, AggregateCall, Deduplicate, Expression, Node, Operator, Table, Watermark,
 };
@@ -205,8 +203,7 @@ fn schema(columns: &[Output], kept: &Columns) -> SchemaRef {
 }
 
 fn columns_in<'a>(values: impl IntoIterator<Item = &'a Typed>) -> Columns {
-    let columns = values.into_iter().flat_map(|value| collect_columns(&value.expression));
-    columns.map(|column| column.index()).collect()
+    values.into_iter().flat_map(Typed::columns).collect()
 }
 
 /// Where `column` ends up once only `kept` remain.
@@ -219,13 +216,5 @@ fn ranks(kept: &Columns, columns: &[usize]) -> Vec<usize> {
 }
 
 fn renumber(value: &Typed, kept: &Columns) -> Result<Expression> {
-    let renumbered = value.expression.clone().transform_up(|part| {
-        Ok(match part.downcast_ref::<Column>() {
-            Some(old) => {
-                Transformed::yes(Arc::new(Column::new(old.name(), rank(kept, old.index()))) as _)
-            }
-            None => Transformed::no(part),
-        })
-    });
-    Ok(renumbered.data().map_err(Refusal::from)?)
+    Ok(value.renumbered(|column| rank(kept, column))?.expression)
 }

@@ -36,6 +36,11 @@ fn spelled(expr: &Expr) -> String {
             format!("({op} {})", spelled(expr))
         }
         Expr::IsNull(_) | Expr::IsNotNull(_) | Expr::InList { .. } => format!("({expr})"),
+        Expr::Substring { .. } | Expr::Trim { .. } | Expr::Extract { .. } => {
+            let text = expr.to_string();
+            let (name, arguments) = text.split_at(text.find('(').unwrap_or(0));
+            name.to_lowercase() + arguments
+        }
         Expr::Function(function) => {
             let arguments = arguments_of(function).unwrap_or_default().into_iter().map(spelled);
             let arguments = arguments.collect::<Vec<_>>().join(", ");

@@ -7,6 +7,7 @@ use datafusion_sql::sqlparser::ast::{
 };
 use datafusion_sql::sqlparser::tokenizer::Span;
 
+use super::aggregate::storable;
 use super::error::{Result, SqlError, refuse, unsupported};
 use super::from::column_names;
 use super::relation::{Output, Relation, Sorting, Step, Widened};
@@ -14,8 +15,8 @@ use super::scalar::{Binder, SEE_REFERENCE};
 use super::scope::Scope;
 use super::select::{Selection, bind_reference};
 use super::{Planner, deduplicate};
-use crate::sql::expression::types::{common_type, unify};
-use crate::sql::expression::{EventTime, Typed, cast, logic};
+use crate::sql::expression::types::require_common_type;
+use crate::sql::expression::{Built, EventTime, Typed, cast, logic, window};
 
 impl Planner {
     pub fn query(&mut self, query: &Query) -> Result<Relation> {
@@ -118,14 +119,8 @@ fn widen_types(columns: &mut [Output], input: &Relation, span: Span) -> Result<(
         return refuse(span, problem, "select the same columns, in the same order");
     }
     for (column, other) in columns.iter_mut().zip(input.columns.iter()) {
-        column.value.data_type = match common_type(&column.value.data_type, &other.value.data_type)
-        {
-            Some(common) => common,
-            None => {
-                let both = vec![column.value.clone(), other.value.clone()];
-                unify(both).map_err(|refusal| SqlError::at(other.span, refusal))?.1
-            }
-        };
+        let common = require_common_type(&column.value.data_type, &other.value.data_type);
+        column.value.data_type = common.map_err(|refusal| SqlError::at(other.span, refusal))?;
     }
     Ok(())
 }
@@ -187,9 +182,8 @@ fn sort(
     });
     let positions: Vec<_> = positions.collect();
     let input = input.project(outputs)?;
-    let keys =
-        positions.iter().map(|position| logic::comparable(input.columns[*position].value.clone()));
-    let keys: Vec<Typed> = keys.collect::<Result<_, _>>()?;
+    let keys = positions.iter().map(|position| sortable(&input.columns[*position].value));
+    let keys: Vec<_> = keys.collect::<Result<_, _>>().map_err(|r| SqlError::at(first.span(), r))?;
     let mut input = Widened::new(input);
     let order =
         keys.iter().zip(order).map(|(key, written)| (input.position(key), direction(written)));
@@ -198,6 +192,13 @@ fn sort(
     let (skip, limit) = (offset.map(row_count).transpose()?, limit.map(row_count).transpose()?);
     let sorting = Sorting { input, order, skip: skip.unwrap_or(0), limit, span: first.span() };
     Relation::new(Step::Sort(sorting), &columns)?.project(columns[..visible].to_vec())
+}
+
+fn sortable(key: &Typed) -> Built {
+    if window::is_window(key) {
+        return window::field(key, "start");
+    }
+    logic::comparable(storable(key.clone(), "a key of ORDER BY")?)
 }
 
 /// To Spark, NULL is the lowest value.

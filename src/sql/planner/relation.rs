@@ -8,7 +8,7 @@ use datafusion_sql::sqlparser::tokenizer::Span;
 
 use super::error::{Result, refuse};
 use crate::operators::{Grouping, Retention};
-use crate::sql::expression::Typed;
+use crate::sql::expression::{Typed, logic, to_sql};
 use crate::sql::plan::AggregateCall;
 
 /// A view counts each time that it is used, because each use runs it again.
@@ -85,7 +85,7 @@ impl Step {
 impl Output {
     /// A value that has no name but its SQL.
     pub fn unnamed(value: Typed, span: Span) -> Self {
-        Self { name: crate::sql::expression::to_sql(&value.expression), span, value }
+        Self { name: to_sql(&value.expression), span, value }
     }
 
     /// A reference to this, once it is the column at `position`.
@@ -123,9 +123,31 @@ impl Relation {
         Self::new(Step::Project { input: self, values }, &outputs)
     }
 
-    pub fn filter(self, predicate: Typed) -> Result<Self> {
-        let columns = self.columns.clone();
-        Self::new(Step::Filter { input: self, predicate }, &columns)
+    /// As in Spark, a condition also guards the expressions of a view that it does not use: with
+    /// `WHERE b <> 0`, a view's `a / b` does not fail.
+    pub fn filter(self, mut predicate: Typed) -> Result<Self> {
+        let mut rows = self.clone();
+        match &*self.step {
+            Step::Project { input, values }
+                if self.may_fail()
+                    && predicate.columns().all(|c| values[c].as_column().is_some()) =>
+            {
+                let earlier = predicate.renumbered(|c| values[c].as_column().unwrap_or(c))?;
+                let (input, values) = (input.clone().filter(earlier)?, values.clone());
+                return Self::new(Step::Project { input, values }, &self.columns);
+            }
+            Step::Filter { input, predicate: first } => {
+                (rows, predicate) = (input.clone(), logic::and(first.clone(), predicate)?);
+            }
+            _ => {}
+        }
+        Self::new(Step::Filter { input: rows, predicate }, &self.columns)
+    }
+
+    /// Whether the projections that end this relation can fail on some row.
+    fn may_fail(&self) -> bool {
+        let Step::Project { input, values } = &*self.step else { return false };
+        values.iter().any(|value| value.fallible) || input.may_fail()
     }
 
     /// With no `names`, the columns keep theirs.

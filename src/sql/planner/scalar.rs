@@ -2,7 +2,6 @@
 
 use std::slice;
 
-use datafusion_common::ScalarValue;
 use datafusion_expr::Operator;
 use datafusion_sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CaseWhen, CastKind, Expr, Ident, Spanned, Subscript,
@@ -132,11 +131,14 @@ impl<'a> Binder<'a> {
     /// The functions that have a syntax of their own.
     fn keyword_function(&mut self, form: &Expr) -> Result<Typed> {
         let (name, arguments, negated): (_, Vec<&Expr>, _) = match form {
-            Expr::Like { negated, any: false, expr, pattern, escape_char: None } => {
-                ("like", vec![expr, pattern], *negated)
-            }
-            Expr::ILike { negated, any: false, expr, pattern, escape_char: None } => {
-                ("ilike", vec![expr, pattern], *negated)
+            Expr::Like { negated, any: false, expr, pattern, escape_char }
+            | Expr::ILike { negated, any: false, expr, pattern, escape_char } => {
+                let name = if matches!(form, Expr::Like { .. }) { "like" } else { "ilike" };
+                (
+                    name,
+                    [&**expr, pattern].into_iter().chain(escape_char.as_deref()).collect(),
+                    *negated,
+                )
             }
             Expr::RLike { negated, expr, pattern, .. } => ("rlike", vec![expr, pattern], *negated),
             Expr::Position { expr, r#in } => ("position", vec![expr, r#in], false),
@@ -144,13 +146,14 @@ impl<'a> Binder<'a> {
                 let length = substring_for.as_deref();
                 ("substring", [&**expr, from].into_iter().chain(length).collect(), false)
             }
-            Expr::Trim { trim_where, trim_what, expr, trim_characters: None } => {
+            Expr::Trim { trim_where, trim_what, expr, trim_characters } => {
                 let name = match trim_where {
                     Some(TrimWhereField::Leading) => "ltrim",
                     Some(TrimWhereField::Trailing) => "rtrim",
                     Some(TrimWhereField::Both) | None => "trim",
                 };
-                (name, trim_what.as_deref().into_iter().chain([&**expr]).collect(), false)
+                let arguments = trim_what.as_deref().into_iter().chain([&**expr]);
+                (name, arguments.chain(trim_characters.iter().flatten()).collect(), false)
             }
             Expr::Extract { field, expr, .. } => {
                 let field = Typed::constant(field.to_string().trim_matches('\''));
@@ -235,11 +238,11 @@ impl<'a> Binder<'a> {
             bound.push((when, self.operand(result)?));
         }
         let otherwise = otherwise.map(|otherwise| self.operand(otherwise)).transpose()?;
-        Ok(logic::case(bound, otherwise.unwrap_or(Typed::constant(ScalarValue::Null)))?)
+        Ok(logic::case(bound, otherwise.unwrap_or(Typed::null()))?)
     }
 }
 
-pub const SEE_REFERENCE: &str = "docs/sql.md lists what is";
+pub const SEE_REFERENCE: &str = "docs/sql.md lists what is supported";
 
 /// The names in `a` or `a.b.c`.
 pub fn path_of(expr: &Expr) -> Option<&[Ident]> {
@@ -255,7 +258,7 @@ fn constant(value: &Value) -> Built {
         Value::Number(digits, _) => literal::number(digits),
         Value::SingleQuotedString(text) => Ok(Typed::constant(text.as_str())),
         Value::Boolean(truth) => Ok(Typed::constant(*truth)),
-        Value::Null => Ok(Typed::constant(ScalarValue::Null)),
+        Value::Null => Ok(Typed::null()),
         _ => Err(Refusal::new(format!("the literal {value} is not supported"), SEE_REFERENCE)),
     }
 }

@@ -1,7 +1,7 @@
 //! One `SELECT`, from its `WHERE` to its `DISTINCT`.
 
 use datafusion_sql::sqlparser::ast::{
-    Distinct, Expr, GroupByExpr, Ident, OrderByExpr, Select, SelectItem,
+    BinaryOperator, Distinct, Expr, GroupByExpr, Ident, OrderByExpr, Select, SelectItem,
     SelectItemQualifiedWildcardKind, Spanned, Value, WildcardAdditionalOptions,
 };
 
@@ -28,8 +28,9 @@ impl Planner {
         refuse_other_clauses(select)?;
         let (mut input, scope) = self.from(select)?;
         let mut binder = Binder::new(&scope);
-        if let Some(condition) = &select.selection {
-            input = input.filter(binder.bind_condition(condition)?)?;
+        for condition in select.selection.iter().flat_map(conjuncts) {
+            let filtered = input.filter(binder.bind_condition(condition)?);
+            input = filtered.map_err(|error| error.or_at(condition.span()))?;
         }
         let keys = group_keys(select, &scope)?;
         if !keys.is_empty() || select.having.is_some() || contains_aggregate(&select.projection) {
@@ -88,7 +89,6 @@ impl Planner {
 
 fn refuse_other_clauses(select: &Select) -> Result<()> {
     let clauses = [
-        (select.top.is_some(), "TOP"),
         (select.into.is_some(), "SELECT INTO"),
         (!select.lateral_views.is_empty(), "LATERAL VIEW"),
         (select.prewhere.is_some(), "PREWHERE"),
@@ -103,6 +103,16 @@ fn refuse_other_clauses(select: &Select) -> Result<()> {
         Some((_, clause)) => unsupported(select.select_token.0.span, clause, SEE_REFERENCE),
         None => Ok(()),
     }
+}
+
+/// The parts of `a AND b AND c`, in order.
+fn conjuncts(mut condition: &Expr) -> impl Iterator<Item = &Expr> {
+    let mut parts = Vec::new();
+    while let Expr::BinaryOp { left, op: BinaryOperator::And, right } = condition {
+        parts.push(&**right);
+        condition = left;
+    }
+    parts.into_iter().chain([condition]).rev()
 }
 
 fn expression_of(item: &SelectItem) -> Option<(&Expr, Option<&Ident>)> {

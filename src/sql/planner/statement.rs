@@ -190,6 +190,9 @@ fn syntax_error<T>(error: &ParserError, reached: Span, advice: &str) -> Result<T
         Some((message, point(Location::new(line.parse().ok()?, column.parse().ok()?))))
     };
     let (message, span) = located().unwrap_or((text, reached));
-    let message = message.replace("Expected:", "expected").replace("found:", "found");
+    let message = message
+        .replace("Expected:", "Expected")
+        .replace("Expected", "expected")
+        .replace("found:", "found");
     refuse(span, message.replace("found EOF", "found the end of the job"), advice)
 }

@@ -1,6 +1,7 @@
 //! Tokens, with Spark's strings and number suffixes.
 
-use datafusion_sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer};
+use datafusion_sql::sqlparser::keywords::Keyword;
+use datafusion_sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer, Word};
 
 use super::dialect::JobDialect;
 use super::error::{Result, point, refuse};
@@ -36,6 +37,10 @@ pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
             Token::Number(digits, true) => Token::Number(digits + "L", false),
             Token::Word(word) if word.quote_style.is_some() => {
                 Token::make_word(&word.value.replace("``", "`"), word.quote_style)
+            }
+            // Spark has no `SELECT TOP`, so this is an ordinary name.
+            Token::Word(word) if word.keyword == Keyword::TOP => {
+                Token::Word(Word { keyword: Keyword::NoKeyword, ..word })
             }
             other => other,
         };

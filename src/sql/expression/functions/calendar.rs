@@ -1,9 +1,11 @@
 //! Calendar arithmetic in UTC, on microseconds since 1970. `None` is beyond the calendar.
 
-use chrono::{DateTime, Datelike, Months, NaiveDateTime, NaiveTime, Timelike};
+use chrono::{DateTime, Datelike, Months, NaiveDateTime, NaiveTime, Offset, TimeZone, Timelike};
+use chrono_tz::Tz;
 
 use crate::sql::expression::Refusal;
 use crate::sql::expression::cast::{DAY, SECOND};
+use crate::time::{local_to_utc, parse_offset, parse_zone};
 
 pub fn civil(micros: i64) -> Option<NaiveDateTime> {
     Some(DateTime::from_timestamp_micros(micros)?.naive_utc())
@@ -94,6 +96,41 @@ impl Unit {
                 let unfinished = (end.day(), end.time()) < (start.day(), start.time());
                 Some((month_number(end) - month_number(start) - i64::from(unfinished)) / length)
             }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Zone {
+    /// This many microseconds ahead of UTC.
+    Offset(i64),
+    Region(Tz),
+}
+
+impl Zone {
+    pub fn named(name: &str) -> Result<Self, Refusal> {
+        match parse_offset(name.as_bytes()) {
+            Some(offset) => Ok(Self::Offset(offset)),
+            None => parse_zone(name).map(Self::Region).map_err(|error| {
+                Refusal::new(error, "use a name from the time zone database, or an offset")
+            }),
+        }
+    }
+
+    pub fn to_local(self, utc: i64) -> Option<i64> {
+        match self {
+            Self::Offset(offset) => utc.checked_add(offset),
+            Self::Region(zone) => {
+                let offset = zone.offset_from_utc_datetime(&civil(utc)?).fix().local_minus_utc();
+                Some(utc + i64::from(offset) * SECOND)
+            }
+        }
+    }
+
+    pub fn to_utc(self, local: i64) -> Option<i64> {
+        match self {
+            Self::Offset(offset) => local.checked_sub(offset),
+            Self::Region(zone) => civil(local).and_then(|_| local_to_utc(local, zone)),
         }
     }
 }

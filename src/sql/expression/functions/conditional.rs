@@ -1,6 +1,5 @@
 //! Functions that choose between values.
 
-use datafusion_common::ScalarValue;
 use datafusion_expr::Operator::{Eq, IsNotDistinctFrom};
 use datafusion_functions::core;
 
@@ -40,7 +39,7 @@ pub const FUNCTIONS: &[Function] = &[
 
 fn null_if(call: Call) -> Built {
     let [value, unwanted] = call.operands();
-    case(vec![(compare(value.clone(), Eq, unwanted)?, Typed::constant(ScalarValue::Null))], value)
+    case(vec![(compare(value.clone(), Eq, unwanted)?, Typed::null())], value)
 }
 
 fn extreme(mut call: Call, function: std::sync::Arc<datafusion_expr::ScalarUDF>) -> Built {

@@ -8,17 +8,16 @@ use arrow::datatypes::{
     Date32Type as Day, Decimal128Type, Float64Type, Int32Type, Int64Type,
     TimestampMicrosecondType as Micros,
 };
-use chrono::{Datelike, NaiveDate, NaiveDateTime, TimeZone, Timelike};
-use chrono_tz::Tz;
+use chrono::{Datelike, NaiveDate, NaiveDateTime, Timelike};
 use datafusion_spark::function::datetime as spark;
 
-use super::calendar::{self, Unit, civil};
+use super::calendar::{self, Unit, Zone, civil};
 use super::{Function, Parameter::*};
 use crate::sql::expression::call::Call;
 use crate::sql::expression::cast::{DAY, SECOND};
 use crate::sql::expression::types::TIMESTAMP;
 use crate::sql::expression::{Built, Refusal, Typed, cast, try_cast};
-use crate::time::{Pattern, local_to_utc, parse_zone};
+use crate::time::Pattern;
 
 const OUT_OF_RANGE: &str = "a time out of range";
 
@@ -39,7 +38,7 @@ pub const FUNCTIONS: &[Function] = &[
     ("monthname", &[Time], |call| format(call.or_default(1, Typed::constant("MMM")))),
     ("date_format", &[Time, Text], format),
     ("from_unixtime", &[BigInt, Optional, Text], |mut call| {
-        call.arguments[0] = cast(call.arguments[0].clone(), &TIMESTAMP)?;
+        call.convert(0, &TIMESTAMP)?;
         format(call.or_default(1, Typed::constant("yyyy-MM-dd HH:mm:ss")))
     }),
     ("to_timestamp try_to_timestamp", &[Any, Optional, Text], to_timestamp),
@@ -60,6 +59,7 @@ pub const FUNCTIONS: &[Function] = &[
     ("unix_date", &[Date], |call| call.map::<Day, Int32Type>(Some)),
     ("date_from_unix_date", &[Int], |call| call.map::<Int32Type, Day>(Some)),
     ("make_date", &[Int, Int, Int], make_date),
+    ("make_timestamp", &[Int, Int, Int, Int, Int, Double], make_timestamp),
     ("date_trunc", &[Text, Time], |call| truncate(call, 1)),
     ("trunc", &[Time, Text], |call| cast(truncate(call, 0)?, &Date32)),
     ("date_add dateadd", &[Date, Int], |call| {
@@ -89,8 +89,8 @@ pub const FUNCTIONS: &[Function] = &[
         let unit = Unit::named(call.constant_text(0)?)?;
         call.or_fail(OUT_OF_RANGE).zip::<Micros, Micros, Int64Type>(move |a, b| unit.between(a, b))
     }),
-    ("from_utc_timestamp", &[Time, Text], |call| change_zone(call, utc_to_local)),
-    ("to_utc_timestamp", &[Time, Text], |call| change_zone(call, local_to_utc)),
+    ("from_utc_timestamp", &[Time, Text], |call| change_zone(call, Zone::to_local)),
+    ("to_utc_timestamp", &[Time, Text], |call| change_zone(call, Zone::to_utc)),
 ];
 
 fn field(call: Call, pick: impl Fn(NaiveDateTime) -> i32 + Send + Sync + 'static) -> Built {
@@ -162,6 +162,26 @@ fn make_date(call: Call) -> Built {
     })
 }
 
+fn make_timestamp(call: Call) -> Built {
+    let date = super::call("make_date", call.arguments[..3].to_vec())?;
+    let arguments = [&[date], &call.arguments[3..]].concat();
+    Call::new(call.syntax, arguments).or_fail("no such time").kernel(TIMESTAMP, |arguments| {
+        let part = |position| arguments.values::<Int32Type>(position);
+        let rows = arguments.values::<Day>(0)?.iter().zip(part(1)?).zip(part(2)?);
+        let times =
+            rows.zip(arguments.values::<Float64Type>(3)?).map(|(((day, hour), minute), second)| {
+                let start = NaiveDate::from_epoch_days(day?)?.and_hms_opt(
+                    hour? as u32,
+                    minute? as u32,
+                    0,
+                )?;
+                let second = second.filter(|second| (0.0..=60.0).contains(second))?;
+                Some(start.and_utc().timestamp_micros() + (second * SECOND as f64).round() as i64)
+            });
+        Ok(Arc::new(times.collect::<TimestampMicrosecondArray>()))
+    })
+}
+
 /// The unit is the argument that the time is not.
 fn truncate(call: Call, time: usize) -> Built {
     let unit = Unit::named(call.constant_text(1 - time)?)?;
@@ -170,20 +190,15 @@ fn truncate(call: Call, time: usize) -> Built {
     })
 }
 
-fn utc_to_local(utc: i64, zone: Tz) -> Option<i64> {
-    Some(zone.from_utc_datetime(&civil(utc)?).naive_local().and_utc().timestamp_micros())
-}
-
-fn change_zone(call: Call, change: fn(i64, Tz) -> Option<i64>) -> Built {
+fn change_zone(call: Call, change: fn(Zone, i64) -> Option<i64>) -> Built {
     let call = call.or_fail("an unknown time zone or a time out of range");
     if let Some(name) = call.arguments[1].as_text() {
-        let advice = "use a name from the time zone database";
-        let zone = parse_zone(name).map_err(|error| Refusal::new(error, advice))?;
-        return call.map::<Micros, Micros>(move |time| change(time, zone));
+        let zone = Zone::named(name)?;
+        return call.map::<Micros, Micros>(move |time| change(zone, time));
     }
     call.kernel(TIMESTAMP, move |arguments| {
         let rows = arguments.values::<Micros>(0)?.iter().zip(arguments.texts(1)?);
-        let times = rows.map(|(time, zone)| change(time?, parse_zone(zone?).ok()?));
+        let times = rows.map(|(time, zone)| change(Zone::named(zone?).ok()?, time?));
         Ok(Arc::new(times.collect::<TimestampMicrosecondArray>()))
     })
 }

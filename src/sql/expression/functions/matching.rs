@@ -12,8 +12,12 @@ use crate::sql::expression::call::Call;
 use crate::sql::expression::{Built, Refusal, Typed};
 
 pub const FUNCTIONS: &[Function] = &[
-    ("like", &[Text, Text], |call| call.library(spark::like(), Boolean)),
-    ("ilike", &[Text, Text], |call| call.library(spark::ilike(), Boolean)),
+    ("like", &[Text, Text, Optional, Text], |call| {
+        unescaped(call)?.library(spark::like(), Boolean)
+    }),
+    ("ilike", &[Text, Text, Optional, Text], |call| {
+        unescaped(call)?.library(spark::ilike(), Boolean)
+    }),
     ("rlike regexp regexp_like", &[Text, Text], |call| {
         let regex = compile(&call)?;
         call.map_text::<_, BooleanArray>(Boolean, move |text| Some(regex.is_match(text)))
@@ -38,6 +42,26 @@ pub const FUNCTIONS: &[Function] = &[
     ("regexp_replace", &[Text, Text, Text], replace),
     ("split", &[Text, Text, Optional, Int], split),
 ];
+
+/// Rewrites a `LIKE` pattern that has an `ESCAPE` to use the usual backslash.
+fn unescaped(mut call: Call) -> Result<Call, Refusal> {
+    if call.arguments.len() < 3 {
+        return Ok(call);
+    }
+    let Ok(escape) = call.constant_text(2)?.parse::<char>() else {
+        return Err(Refusal::new("ESCAPE takes one character", "write ESCAPE '!'"));
+    };
+    let mut pattern = String::new();
+    let mut characters = call.constant_text(1)?.chars();
+    while let Some(character) = characters.next() {
+        if character == escape || character == '\\' {
+            pattern.push('\\');
+        }
+        pattern.extend(if character == escape { characters.next() } else { Some(character) });
+    }
+    call.arguments.splice(1.., [Typed::constant(pattern.as_str())]);
+    Ok(call)
+}
 
 /// Compiles the second argument. In Java, and so in Spark, `\d`, `\w` and `\s` are ASCII only.
 fn compile(call: &Call) -> Result<Regex, Refusal> {

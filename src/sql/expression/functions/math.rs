@@ -4,13 +4,13 @@ use std::f64::consts;
 use std::sync::Arc;
 
 use arrow::array::BooleanArray;
-use arrow::datatypes::DataType::{Boolean, Decimal128, Float64, Int64};
+use arrow::datatypes::DataType::{Boolean, Decimal128, Float64, Int32, Int64};
 use arrow::datatypes::{Decimal128Type, Float64Type as Real, Int64Type, i256};
-use datafusion_expr::Operator;
-use datafusion_spark::function::math as spark;
+use datafusion_expr::{Operator, ScalarUDF};
+use datafusion_spark::function::{bitwise as bits, math as spark};
 
 use super::{Function, Parameter::*};
-use crate::sql::expression::arithmetic::{Arithmetic, negate};
+use crate::sql::expression::arithmetic::{Arithmetic, change_sign, negate};
 use crate::sql::expression::call::Call;
 use crate::sql::expression::decimal::{self, Rounding};
 use crate::sql::expression::logic::{binary, case, compare};
@@ -25,10 +25,7 @@ pub const FUNCTIONS: &[Function] = &[
     ("mod try_mod", &[Any, Any], |call| Arithmetic::Remainder.call(call)),
     ("pmod", &[Number, Number], positive_remainder),
     ("negative", &[Any], |mut call| negate(call.arguments.remove(0))),
-    ("abs", &[Number], |call| {
-        let result = call.type_of(0);
-        call.library(spark::abs(), result)
-    }),
+    ("abs", &[Number], |call| change_sign(call, false)),
     ("round", &[Number, Optional, Int], round),
     ("floor", &[Number, Optional, Int], |call| round_toward(call, Rounding::Floor)),
     ("ceil ceiling", &[Number, Optional, Int], |call| round_toward(call, Rounding::Ceiling)),
@@ -70,6 +67,8 @@ pub const FUNCTIONS: &[Function] = &[
             Ok(Arc::new(BooleanArray::from(answers.collect::<Vec<_>>())))
         })
     }),
+    ("shiftleft", &[Number, Int], |call| shift(call, bits::shiftleft())),
+    ("shiftright", &[Number, Int], |call| shift(call, bits::shiftright())),
     ("&", &[Number, Number], |call| bitwise(call, Operator::BitwiseAnd)),
     ("|", &[Number, Number], |call| bitwise(call, Operator::BitwiseOr)),
     ("^", &[Number, Number], |call| bitwise(call, Operator::BitwiseXor)),
@@ -91,6 +90,12 @@ fn bitwise(call: Call, operator: Operator) -> Built {
         return Err(Refusal::new(problem, "CAST to BIGINT; for a power, use pow(a, b)"));
     }
     binary(&sides, operator, result)
+}
+
+fn shift(mut call: Call, function: Arc<ScalarUDF>) -> Built {
+    let result = if call.type_of(0) == Int64 { Int64 } else { Int32 };
+    call.convert(0, &result)?;
+    call.library(function, result)
 }
 
 fn positive_remainder(call: Call) -> Built {
@@ -116,7 +121,7 @@ fn round(mut call: Call) -> Built {
     } else if given.is_integer() {
         return cast(round_exact(call, Rounding::HalfUp)?, &given);
     }
-    call.arguments[0] = cast(call.arguments[0].clone(), &Float64)?;
+    call.convert(0, &Float64)?;
     let rounded = call.map::<Real, Real>(move |x| {
         if places == 0 {
             return Some(x.round() + 0.0);
@@ -132,7 +137,7 @@ fn round_toward(mut call: Call, rounding: Rounding) -> Built {
     if call.arguments.len() == 1 && given.is_integer() {
         return cast(call.arguments.remove(0), &Int64);
     } else if call.arguments.len() == 1 && given.is_floating() {
-        call.arguments[0] = cast(call.arguments[0].clone(), &Float64)?;
+        call.convert(0, &Float64)?;
         let whole = if rounding == Rounding::Floor { f64::floor } else { f64::ceil };
         return call.map::<Real, Int64Type>(move |x| Some(whole(x) as i64));
     }
@@ -143,7 +148,7 @@ fn round_toward(mut call: Call, rounding: Rounding) -> Built {
 fn round_exact(mut call: Call, rounding: Rounding) -> Built {
     let places = i32::from(places(&call)?);
     let (precision, scale) = decimal_digits(&call.type_of(0)).unwrap_or((30, 15));
-    call.arguments[0] = cast(call.arguments[0].clone(), &bounded_decimal(precision, scale))?;
+    call.convert(0, &bounded_decimal(precision, scale))?;
     let (kept, whole) = (places.min(scale), precision - scale + 1);
     let result = bounded_decimal(whole.max(1 - places) + kept.max(0), kept.max(0));
     let (precision, result_scale) = decimal_digits(&result).unwrap_or_default();
@@ -151,7 +156,5 @@ fn round_exact(mut call: Call, rounding: Rounding) -> Built {
         let rounded = decimal::shift(i256::from_i128(digits), kept - scale, rounding)?;
         decimal::narrow(decimal::shift(rounded, result_scale - kept, rounding)?, precision as u8)
     };
-    call.or_fail("overflow").kernel(result, move |arguments| {
-        Ok(Arc::new(arguments.values::<Decimal128Type>(0)?.unary_opt::<_, Decimal128Type>(row)))
-    })
+    call.or_fail("overflow").map_as::<Decimal128Type, Decimal128Type>(result, row)
 }

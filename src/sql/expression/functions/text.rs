@@ -35,7 +35,7 @@ pub const FUNCTIONS: &[Function] = &[
     ("substring_index", &[Text, Text, Int], |call| call.library(unicode::substr_index(), Utf8)),
     ("split_part", &[Text, Text, Int], |call| call.library(string::split_part(), Utf8)),
     ("concat", &[Text, Repeated], |call| call.library(spark::concat(), Utf8)),
-    ("concat_ws", &[Text, Repeated], |call| call.library(spark::concat_ws(), Utf8)),
+    ("concat_ws", &[Text, Optional, Any, Repeated], join),
     ("format_string printf", &[Text, Optional, Any, Repeated], |call| {
         call.library(spark::format_string(), Utf8)
     }),
@@ -59,6 +59,7 @@ pub const FUNCTIONS: &[Function] = &[
     ("sha1 sha", &[Text], |call| call.library(hash::sha1(), Utf8)),
     ("sha2", &[Text, Int], |call| call.library(hash::sha2(), Utf8)),
     ("crc32", &[Text], |call| call.library(hash::crc32(), Int64)),
+    ("xxhash64", &[Any, Repeated], |call| call.library(hash::xxhash64(), Int64)),
     ("parse_url", &[Text, Text, Optional, Text], |call| call.library(url::parse_url(), Utf8)),
     ("url_encode", &[Text], |call| call.library(url::url_encode(), Utf8)),
     ("url_decode", &[Text], |call| call.library(url::url_decode(), Utf8)),
@@ -81,6 +82,16 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 const NO_ELEMENT: &str = "no such element (get and try_element_at would give NULL)";
+
+/// `concat_ws` takes arrays as well as strings.
+fn join(mut call: Call) -> Built {
+    for position in 1..call.arguments.len() {
+        if !matches!(call.type_of(position), DataType::List(_)) {
+            call.convert(position, &Utf8)?;
+        }
+    }
+    call.library(spark::concat_ws(), Utf8)
+}
 
 /// Spark puts the characters to trim first, and DataFusion last.
 fn trim(mut call: Call, function: Arc<datafusion_expr::ScalarUDF>) -> Built {
