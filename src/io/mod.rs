@@ -1,1 +1,18 @@
+//! Sources, sinks and their text formats.
+
+pub(crate) mod cells;
+pub(crate) mod csv;
+mod destination;
+pub(crate) mod files;
+pub(crate) mod json;
+mod output;
+#[cfg(feature = "sql")]
+pub(crate) mod table;
+pub(crate) mod text;
+mod typed;
 pub(crate) mod value;
+
+pub use destination::Destination;
+pub(crate) use destination::TextSink;
+pub use output::Output;
+pub use typed::{Csv, JsonLines};

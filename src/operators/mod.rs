@@ -1,21 +1,13 @@
-use crate::time::{Duration, Windows};
+//! The operators, each written once over columns. The library and SQL both build on them.
 
-/// How an aggregate divides event time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Grouping {
-    /// Not at all: one group a key.
-    Whole,
-    /// The event time itself is part of the key.
-    Instant,
-    Windows(Windows),
-}
+pub(crate) mod accumulators;
+mod deduplicate;
+mod lateness;
+mod union;
+mod watermark;
+mod window;
 
-/// How long deduplication remembers a key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Retention {
-    Forever,
-    /// The event time is part of the key, which is freed when the watermark reaches it.
-    UntilEventTime,
-    /// Until the watermark is this far past the event time of the row that was kept.
-    Within(Duration),
-}
+pub(crate) use deduplicate::{Deduplication, Retention};
+pub(crate) use union::union;
+pub(crate) use watermark::{Stamping, into_blocks};
+pub(crate) use window::{Aggregate, Aggregation, Grouping};

@@ -19,6 +19,12 @@ pub enum Mode {
     Changelog,
 }
 
+impl Mode {
+    pub(crate) fn has_retractions(self) -> bool {
+        self == Self::Changelog
+    }
+}
+
 impl fmt::Display for Mode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

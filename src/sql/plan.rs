@@ -93,15 +93,30 @@ pub(crate) struct Node {
 #[derive(Clone, Debug)]
 pub(crate) enum Operator {
     /// Every row of `Plan::tables[table]`, with the table's `schema`.
-    Scan { table: usize },
-    Project { input: Box<Node>, columns: Vec<Expression> },
-    Filter { input: Box<Node>, predicate: Expression },
+    Scan {
+        table: usize,
+    },
+    Project {
+        input: Box<Node>,
+        columns: Vec<Expression>,
+    },
+    Filter {
+        input: Box<Node>,
+        predicate: Expression,
+    },
     /// The inputs have the same column types.
-    Union { inputs: Vec<Node> },
+    Union {
+        inputs: Vec<Node>,
+    },
     Deduplicate(Deduplicate),
     Aggregate(Aggregate),
     /// Sorts and cuts each batch's whole table. `order` may be empty.
-    Sort { input: Box<Node>, order: Vec<PhysicalSortExpr>, skip: usize, limit: Option<usize> },
+    Sort {
+        input: Box<Node>,
+        order: Vec<PhysicalSortExpr>,
+        skip: usize,
+        limit: Option<usize>,
+    },
 }
 
 /// Gives the first row of each key, with all of the input's columns.
@@ -164,4 +179,3 @@ pub(crate) enum AggregateFunction {
     /// Of `Float64`: the variance, or with `root` the standard deviation.
     Spread { sample: bool, root: bool },
 }
-

@@ -81,7 +81,8 @@ impl FromStr for Duration {
         }
         let mut total = 0i128;
         while !rest.is_empty() {
-            let (number, after) = rest.split_at(rest.find(char::is_alphabetic).ok_or_else(malformed)?);
+            let (number, after) =
+                rest.split_at(rest.find(char::is_alphabetic).ok_or_else(malformed)?);
             let (unit, after) =
                 after.split_at(after.find(|c: char| !c.is_alphabetic()).unwrap_or(after.len()));
             if matches!(unit, "month" | "months" | "year" | "years") {

@@ -1,5 +1,6 @@
 //! Timestamps, durations, clocks and window arithmetic: plain functions, no dataflow.
 
+pub(crate) mod clock;
 mod duration;
 mod format;
 mod text;

@@ -21,6 +21,11 @@ impl Timestamp {
         Self(micros)
     }
 
+    /// `None` for the engine's stand-in for NULL.
+    pub(crate) fn unless_null(micros: i64) -> Option<Self> {
+        (micros != super::NO_TIME).then_some(Self(micros))
+    }
+
     /// Microseconds since 1970.
     pub const fn as_micros(self) -> i64 {
         self.0

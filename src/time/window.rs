@@ -58,7 +58,9 @@ impl Windows {
             format!("the offset ({offset}) must be shorter than the slide ({slide})")
         } else if self.overlap() > Self::MAX_OVERLAP {
             let (overlap, limit) = (self.overlap(), Self::MAX_OVERLAP);
-            format!("each row would be in {overlap} windows, over the limit of {limit}; use a longer slide")
+            format!(
+                "each row would be in {overlap} windows, over the limit of {limit}; use a longer slide"
+            )
         } else {
             return Ok(());
         }))
@@ -132,8 +134,12 @@ mod tests {
 
     #[test]
     fn impossible_windows_are_refused() {
-        for (size, slide, offset) in [(0, 0, 0), (5, 10, 0), (10, 5, 5), (10, 5, -5), (1 << 30, 1, 0)] {
-            assert!(sliding(micros(size), micros(slide)).offset(micros(offset)).validate().is_err());
+        for (size, slide, offset) in
+            [(0, 0, 0), (5, 10, 0), (10, 5, 5), (10, 5, -5), (1 << 30, 1, 0)]
+        {
+            assert!(
+                sliding(micros(size), micros(slide)).offset(micros(offset)).validate().is_err()
+            );
         }
     }
 }

@@ -1,0 +1,248 @@
+//! Aggregate functions for typed rows. A tuple of folds is a fold.
+//!
+//! The functions take a closure that picks a value from a row. It may return an `Option`, and then
+//! `None` is skipped, as SQL skips NULL. No result depends on the order or the sharing-out of rows.
+
+mod values;
+
+use std::marker::PhantomData;
+
+pub use self::values::{Number, Ordered};
+use super::Row;
+use crate::operators::accumulators::{Count, Extreme, Moments, Pick};
+use crate::state::{Accumulator, Storable};
+
+/// A result does not fit its type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the result overflows")]
+pub struct Overflow;
+
+/// An aggregate function over rows of type `D`. [`fold`] makes one from closures.
+pub trait Fold<D>: 'static {
+    /// What is kept for each group.
+    type State: Accumulator;
+    /// The result.
+    type Output: Row + PartialEq;
+
+    /// Takes in a row. `position` orders rows as they were read, for breaking ties.
+    fn add(&self, state: &mut Self::State, row: &D, position: u64);
+
+    /// The result for the rows taken in so far.
+    fn finish(&self, state: &Self::State) -> Result<Self::Output, Overflow>;
+
+    /// Passes the result through `logic`.
+    fn map<O: Row + PartialEq>(
+        self,
+        logic: impl Fn(Self::Output) -> O + 'static,
+    ) -> impl Fold<D, Output = O>
+    where
+        Self: Sized,
+        D: 'static,
+    {
+        let fold = std::rc::Rc::new(self);
+        let adder = std::rc::Rc::clone(&fold);
+        from_parts(
+            move |state, row, position| adder.add(state, row, position),
+            move |state| fold.finish(state).map(&logic),
+        )
+    }
+}
+
+struct Parts<S, Add, Finish> {
+    add: Add,
+    finish: Finish,
+    state: PhantomData<S>,
+}
+
+impl<D, S, O, Add, Finish> Fold<D> for Parts<S, Add, Finish>
+where
+    S: Accumulator,
+    O: Row + PartialEq,
+    Add: Fn(&mut S, &D, u64) + 'static,
+    Finish: Fn(&S) -> Result<O, Overflow> + 'static,
+{
+    type State = S;
+    type Output = O;
+
+    #[inline]
+    fn add(&self, state: &mut S, row: &D, position: u64) {
+        (self.add)(state, row, position);
+    }
+
+    fn finish(&self, state: &S) -> Result<O, Overflow> {
+        (self.finish)(state)
+    }
+}
+
+fn from_parts<D, S: Accumulator, O: Row + PartialEq>(
+    add: impl Fn(&mut S, &D, u64) + 'static,
+    finish: impl Fn(&S) -> Result<O, Overflow> + 'static,
+) -> impl Fold<D, Output = O> {
+    Parts { add, finish, state: PhantomData }
+}
+
+/// Your own aggregate: `add` takes a row into an [`Accumulator`], and `finish` reads the result.
+pub fn fold<D, S: Accumulator, O: Row + PartialEq>(
+    add: impl Fn(&mut S, &D) + 'static,
+    finish: impl Fn(&S) -> O + 'static,
+) -> impl Fold<D, Output = O> {
+    from_parts(move |state, row, _| add(state, row), move |state| Ok(finish(state)))
+}
+
+/// The number of rows.
+pub fn count<D: 'static>() -> impl Fold<D, Output = u64> {
+    count_if(|_| true)
+}
+
+/// The number of rows that satisfy `predicate`.
+pub fn count_if<D>(predicate: impl Fn(&D) -> bool + 'static) -> impl Fold<D, Output = u64> {
+    fold(move |count: &mut Count, row| count.0 += i64::from(predicate(row)), |count| count.0 as u64)
+}
+
+/// The sum, as an `i64` or `f64`, or `None` with no values. Doubles are rounded only once, and an
+/// integer sum that does not fit fails the run.
+pub fn sum<D, N: Number>(
+    value: impl Fn(&D) -> N + 'static,
+) -> impl Fold<D, Output = Option<N::Total>> {
+    from_parts(move |sum, row, _| value(row).add_to(sum), N::total)
+}
+
+/// The mean, or `None` with no values.
+pub fn avg<D, N: Number>(value: impl Fn(&D) -> N + 'static) -> impl Fold<D, Output = Option<f64>> {
+    fold(move |sum, row| value(row).add_to(sum), N::mean)
+}
+
+fn spread<D, N: Number>(
+    value: impl Fn(&D) -> N + 'static,
+    sample: bool,
+    root: bool,
+) -> impl Fold<D, Output = Option<f64>> {
+    let add = move |moments: &mut Moments, row: &D| {
+        value(row).as_float().into_iter().for_each(|x| moments.add(x))
+    };
+    fold(add, move |moments| moments.spread(sample, root))
+}
+
+/// The sample variance, or `None` with fewer than two values.
+pub fn variance<D, N: Number>(
+    value: impl Fn(&D) -> N + 'static,
+) -> impl Fold<D, Output = Option<f64>> {
+    spread(value, true, false)
+}
+
+/// The population variance, or `None` with no values.
+pub fn variance_pop<D, N: Number>(
+    value: impl Fn(&D) -> N + 'static,
+) -> impl Fold<D, Output = Option<f64>> {
+    spread(value, false, false)
+}
+
+/// The sample standard deviation, or `None` with fewer than two values.
+pub fn stddev<D, N: Number>(
+    value: impl Fn(&D) -> N + 'static,
+) -> impl Fold<D, Output = Option<f64>> {
+    spread(value, true, true)
+}
+
+/// The population standard deviation, or `None` with no values.
+pub fn stddev_pop<D, N: Number>(
+    value: impl Fn(&D) -> N + 'static,
+) -> impl Fold<D, Output = Option<f64>> {
+    spread(value, false, true)
+}
+
+fn extreme<D, T: Ordered, const GREATEST: bool>(
+    value: impl Fn(&D) -> T + 'static,
+) -> impl Fold<D, Output = Option<T::Value>> {
+    let add = move |best: &mut Extreme<T::Rank, GREATEST>, row: &D| {
+        value(row).rank().iter().for_each(|rank| best.add(rank));
+    };
+    fold(add, |best| best.0.clone().map(T::value))
+}
+
+/// The least value, or `None` with no values.
+pub fn min<D, T: Ordered>(
+    value: impl Fn(&D) -> T + 'static,
+) -> impl Fold<D, Output = Option<T::Value>> {
+    extreme::<D, T, false>(value)
+}
+
+/// The greatest value, or `None` with no values. NaN is above every number.
+pub fn max<D, T: Ordered>(
+    value: impl Fn(&D) -> T + 'static,
+) -> impl Fold<D, Output = Option<T::Value>> {
+    extreme::<D, T, true>(value)
+}
+
+/// Whether every value is true, or `None` with no values.
+pub fn bool_and<D, T: Ordered<Value = bool>>(
+    value: impl Fn(&D) -> T + 'static,
+) -> impl Fold<D, Output = Option<bool>> {
+    min(value)
+}
+
+/// Whether any value is true, or `None` with no values.
+pub fn bool_or<D, T: Ordered<Value = bool>>(
+    value: impl Fn(&D) -> T + 'static,
+) -> impl Fold<D, Output = Option<bool>> {
+    max(value)
+}
+
+fn pick<D, V: Storable + Row + PartialEq, T: Ordered, const GREATEST: bool>(
+    value: impl Fn(&D) -> V + 'static,
+    ordering: impl Fn(&D) -> T + 'static,
+) -> impl Fold<D, Output = Option<V>> {
+    let add = move |best: &mut Pick<T::Rank, V, GREATEST>, row: &D, position| {
+        ordering(row).rank().iter().for_each(|rank| best.add(rank, position, || value(row)));
+    };
+    from_parts(add, |best| Ok(best.value().cloned()))
+}
+
+/// The `value` of the row with the least `ordering`. Of rows that tie, the first read wins.
+pub fn min_by<D, V: Storable + Row + PartialEq, T: Ordered>(
+    value: impl Fn(&D) -> V + 'static,
+    ordering: impl Fn(&D) -> T + 'static,
+) -> impl Fold<D, Output = Option<V>> {
+    pick::<D, V, T, false>(value, ordering)
+}
+
+/// The `value` of the row with the greatest `ordering`. Of rows that tie, the first read wins.
+pub fn max_by<D, V: Storable + Row + PartialEq, T: Ordered>(
+    value: impl Fn(&D) -> V + 'static,
+    ordering: impl Fn(&D) -> T + 'static,
+) -> impl Fold<D, Output = Option<V>> {
+    pick::<D, V, T, true>(value, ordering)
+}
+
+macro_rules! tuple_fold {
+    ($($member:ident $index:tt),+) => {
+        impl<$($member: Accumulator),+> Accumulator for ($($member,)+) {
+            #[inline]
+            fn merge(&mut self, other: &Self) {
+                $(self.$index.merge(&other.$index);)+
+            }
+        }
+
+        impl<Data, $($member: Fold<Data>),+> Fold<Data> for ($($member,)+) {
+            type State = ($($member::State,)+);
+            type Output = ($($member::Output,)+);
+
+            #[inline]
+            fn add(&self, state: &mut Self::State, row: &Data, position: u64) {
+                $(self.$index.add(&mut state.$index, row, position);)+
+            }
+
+            fn finish(&self, state: &Self::State) -> Result<Self::Output, Overflow> {
+                Ok(($(self.$index.finish(&state.$index)?,)+))
+            }
+        }
+    };
+}
+
+tuple_fold!(A 0, B 1);
+tuple_fold!(A 0, B 1, C 2);
+tuple_fold!(A 0, B 1, C 2, D 3);
+tuple_fold!(A 0, B 1, C 2, D 3, E 4);
+tuple_fold!(A 0, B 1, C 2, D 3, E 4, F 5);
+tuple_fold!(A 0, B 1, C 2, D 3, E 4, F 5, G 6);
+tuple_fold!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7);

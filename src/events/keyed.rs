@@ -1,0 +1,203 @@
+//! Aggregates of typed rows, by key and by window.
+
+use std::{borrow::Cow, hash::Hash, marker::PhantomData};
+
+use differential_dataflow::Data;
+use differential_dataflow::operators::arrange::{Arranged, TraceAgent};
+
+use super::deduplicate::event_times;
+use super::folds::Fold;
+use super::{Events, Row, Timing};
+use crate::operators::{Aggregate, Aggregation, Grouping};
+use crate::runtime::{Block, Error, Mode};
+use crate::state::{Entries, SegmentTrace, Storable};
+use crate::time::{Window, Windows};
+
+/// By key, each open window and its result so far.
+pub type RunningResults<'scope, K, O> = Arranged<'scope, TraceAgent<SegmentTrace<K, (Window, O)>>>;
+
+impl<'scope, D: Row> Events<'scope, D> {
+    /// Groups the rows for an aggregate. Use `|_| ()` for a single group.
+    pub fn key_by<K, KeyOf>(self, key: KeyOf) -> Keyed<'scope, D, KeyOf>
+    where
+        K: Storable + Data + Hash,
+        KeyOf: Fn(&D) -> K + 'static,
+    {
+        Keyed { events: self, key, mode: Mode::Append }
+    }
+}
+
+/// Rows grouped by key.
+#[must_use = "grouped rows do nothing until they are aggregated"]
+pub struct Keyed<'scope, D: Row, KeyOf> {
+    events: Events<'scope, D>,
+    key: KeyOf,
+    mode: Mode,
+}
+
+impl<'scope, D: Row, K: Storable + Data + Hash, KeyOf: Fn(&D) -> K + 'static>
+    Keyed<'scope, D, KeyOf>
+{
+    /// Sets when results come out. The default is [`Mode::Append`].
+    pub fn mode(self, mode: Mode) -> Self {
+        Self { mode, ..self }
+    }
+
+    /// Divides each key's rows among windows of event time.
+    pub fn window(self, windows: Windows) -> Windowed<'scope, D, KeyOf> {
+        Windowed { keyed: self, windows }
+    }
+
+    /// Folds all the rows of each key. No row is late and no state is freed; in append mode the
+    /// results come out at the end of input.
+    pub fn aggregate<F: Fold<D>>(self, name: &str, fold: F) -> Events<'scope, (K, F::Output)> {
+        let results = self.results(name, fold, Grouping::Whole, |_, result| result);
+        Events { timing: Timing::None, ..results }
+    }
+
+    fn results<F: Fold<D>, V: Row + PartialEq>(
+        self,
+        name: &str,
+        fold: F,
+        grouping: Grouping,
+        value: impl Fn(i64, F::Output) -> V + 'static,
+    ) -> Events<'scope, (K, V)> {
+        let (events, aggregate) = self.plan(name, fold, grouping, value);
+        let mode = aggregate.mode;
+        let blocks = aggregate.apply(events.blocks, &events.monitor);
+        Events { blocks, monitor: events.monitor, mode, timing: events.timing }
+    }
+
+    fn plan<F, ValueOf>(
+        self,
+        name: &str,
+        fold: F,
+        grouping: Grouping,
+        value: ValueOf,
+    ) -> (Events<'scope, D>, Aggregate<'_, Folding<D, KeyOf, F, ValueOf>>) {
+        let Self { events, key, mode } = self;
+        events.require_final_rows(name);
+        if grouping != Grouping::Whole {
+            events.require_watermark(name);
+        }
+        let aggregation = Folding { name: name.to_owned(), key, fold, value, rows: PhantomData };
+        (events, Aggregate { name, aggregation, grouping, watermarked: true, mode })
+    }
+}
+
+/// Rows grouped by key and window.
+///
+/// A row is late for each of its windows that ended at or before the watermark of the batch before.
+/// It still counts in the others, and goes to the rejects once. A row with no time is in no window,
+/// and goes there too. A window's state is freed when the watermark reaches its end. Complete mode
+/// is the exception: it finds no row late, and frees nothing.
+#[must_use = "grouped rows do nothing until they are aggregated"]
+pub struct Windowed<'scope, D: Row, KeyOf> {
+    keyed: Keyed<'scope, D, KeyOf>,
+    windows: Windows,
+}
+
+impl<'scope, D: Row, K: Storable + Data + Hash, KeyOf: Fn(&D) -> K + 'static>
+    Windowed<'scope, D, KeyOf>
+{
+    /// Sets when results come out. The default is [`Mode::Append`].
+    pub fn mode(self, mode: Mode) -> Self {
+        Self { keyed: self.keyed.mode(mode), ..self }
+    }
+
+    /// Folds the rows of each key and window. In append mode a result comes out in the batch that
+    /// takes the watermark to the window's end. Its event time is the window's last microsecond.
+    pub fn aggregate<F: Fold<D>>(
+        self,
+        name: &str,
+        fold: F,
+    ) -> Events<'scope, (K, (Window, F::Output))> {
+        let Self { keyed, windows } = self;
+        keyed.results(name, fold, Grouping::Windows(windows), with_window(windows))
+    }
+
+    /// Offers the state itself to stock operators: the result so far of every open window.
+    pub fn arrange<F: Fold<D, Output: Data>>(
+        self,
+        name: &str,
+        fold: F,
+    ) -> RunningResults<'scope, K, F::Output> {
+        let Self { keyed, windows } = self;
+        let (events, aggregate) =
+            keyed.plan(name, fold, Grouping::Windows(windows), with_window(windows));
+        let scope = events.blocks.scope();
+        let values = |results: Vec<(K, _)>| results.into_iter().map(|(_, value)| value).collect();
+        aggregate.arrange(events.blocks, &events.monitor, values).import_named(scope, name)
+    }
+}
+
+fn with_window<O>(windows: Windows) -> impl Fn(i64, O) -> (Window, O) {
+    move |start, result| (windows.starting_at(start), result)
+}
+
+/// Lifts a row-wise fold into an aggregation over columns.
+struct Folding<D, KeyOf, F, ValueOf> {
+    name: String,
+    key: KeyOf,
+    fold: F,
+    value: ValueOf,
+    rows: PhantomData<D>,
+}
+
+impl<D, K, KeyOf, F, V, ValueOf> Aggregation for Folding<D, KeyOf, F, ValueOf>
+where
+    D: Row,
+    K: Storable + Data + Hash,
+    KeyOf: Fn(&D) -> K + 'static,
+    F: Fold<D>,
+    V: Row + PartialEq,
+    ValueOf: Fn(i64, F::Output) -> V + 'static,
+{
+    type Input = Vec<D>;
+    type Keys = Vec<K>;
+    type States = Vec<F::State>;
+    type Output = Vec<(K, V)>;
+
+    fn shape(&self) -> Entries<Vec<K>, Self::States> {
+        Entries::shaped(&Vec::new(), &Vec::new())
+    }
+
+    fn only_key(&self) -> Option<Vec<K>> {
+        None
+    }
+
+    fn times<'a>(&self, block: &'a Block<Vec<D>>) -> Cow<'a, [i64]> {
+        event_times(block)
+    }
+
+    fn keys(&self, rows: &Vec<D>) -> Vec<K> {
+        rows.iter().map(&self.key).collect()
+    }
+
+    fn add(
+        &self,
+        states: &mut Self::States,
+        groups: &[u32],
+        block: &Block<Vec<D>>,
+    ) -> Result<(), Error> {
+        for ((row, &group), &position) in block.rows.iter().zip(groups).zip(&block.positions) {
+            self.fold.add(&mut states[group as usize], row, position);
+        }
+        Ok(())
+    }
+
+    fn finish(&self, groups: &Entries<Vec<K>, Self::States>) -> Result<Self::Output, Error> {
+        let rows = groups.keys.iter().zip(&groups.times).zip(&groups.values);
+        rows.map(|((key, &time), state)| match self.fold.finish(state) {
+            Ok(result) => Ok((key.clone(), (self.value)(time, result))),
+            Err(overflow) => {
+                Err(Error::BadResult(format!("{}: {overflow} for the key {key:?}", self.name)))
+            }
+        })
+        .collect()
+    }
+
+    fn differ(&self, old: &Self::Output, new: &Self::Output) -> Result<Vec<bool>, Error> {
+        Ok(old.iter().zip(new).map(|((_, old), (_, new))| old != new).collect())
+    }
+}

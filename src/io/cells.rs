@@ -1,0 +1,173 @@
+//! A block of text cut into rows and columns: what the readers hand to the converters.
+
+use std::sync::Arc;
+
+use super::text::{BlockText, PADDING};
+use super::value::parse_integer;
+use crate::runtime::BadRecord;
+
+/// One byte separates each cell from the next. All of the text is UTF-8.
+pub(super) struct Grid {
+    /// `None` if the cells lie in the block's own buffer.
+    pub rewritten: Option<Vec<u8>>,
+    /// Where each cell starts, row by row, and where one more would.
+    pub starts: Vec<u32>,
+    pub width: usize,
+    pub trim: Trim,
+}
+
+/// What surrounds a cell's value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Trim {
+    Nothing,
+    /// Perhaps quotes, and perhaps a carriage return after it.
+    Csv,
+    /// Quotes around a string, so that an empty one is not NULL.
+    Json,
+}
+
+impl Grid {
+    pub fn rewriting(width: usize, trim: Trim, capacity: usize) -> GridBuilder {
+        GridBuilder { text: Vec::with_capacity(capacity + PADDING), starts: vec![0], width, trim }
+    }
+}
+
+pub(super) struct GridBuilder {
+    pub text: Vec<u8>,
+    starts: Vec<u32>,
+    width: usize,
+    trim: Trim,
+}
+
+impl GridBuilder {
+    /// Ends the cell that has been appended to `text`.
+    pub fn end_cell(&mut self) {
+        self.text.push(b',');
+        self.starts.push(self.text.len() as u32);
+    }
+
+    pub fn finish(mut self) -> Grid {
+        self.text.extend([0; PADDING]);
+        Grid { rewritten: Some(self.text), starts: self.starts, width: self.width, trim: self.trim }
+    }
+}
+
+pub(crate) struct Cells {
+    pub(super) grid: Grid,
+    /// Records that gave no row.
+    pub bad: Vec<BadRecord>,
+    pub text: Arc<BlockText>,
+}
+
+/// A value's text.
+#[derive(Clone, Copy)]
+pub(crate) struct Cell<'a> {
+    /// The value, and at least 32 bytes after it.
+    pub padded: &'a [u8],
+    pub length: usize,
+}
+
+impl<'a> Cell<'a> {
+    #[inline]
+    pub fn bytes(self) -> &'a [u8] {
+        &self.padded[..self.length]
+    }
+
+    /// The value as a whole number. Up to 16 digits are read a word at a time, with no branch on
+    /// how many there are.
+    #[inline]
+    pub fn integer(self) -> Option<i64> {
+        let word =
+            |at: usize| self.padded[at..].first_chunk().copied().map_or(0, u64::from_le_bytes);
+        let is_negative = self.padded[0] == b'-';
+        let (sign, count) =
+            (usize::from(is_negative), self.length.wrapping_sub(is_negative.into()));
+        let magnitude = match count {
+            1..=8 => digits(word(sign), count),
+            9..=16 => digits(word(sign), count - 8)
+                .zip(digits(word(self.length - 8), 8))
+                .map(|(high, low)| high * 100_000_000 + low),
+            _ => None,
+        };
+        magnitude.map(|n| if is_negative { -n } else { n }).or_else(|| parse_integer(self.bytes()))
+    }
+}
+
+/// The number in the first `count` bytes of `word`, if they are all digits.
+#[inline]
+fn digits(word: u64, count: usize) -> Option<i64> {
+    let values = (word ^ 0x3030_3030_3030_3030) << (64 - 8 * count);
+    let are_digits =
+        (values | values.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 == 0;
+    let pairs = values.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
+    let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_ffff_0000_ffff;
+    are_digits.then_some((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64)
+}
+
+impl Cells {
+    pub fn rows(&self) -> usize {
+        (self.grid.starts.len() - 1) / self.grid.width
+    }
+
+    /// Each row's value in one column, or `None` for NULL.
+    #[inline]
+    pub fn column(&self, column: usize) -> impl ExactSizeIterator<Item = Option<Cell<'_>>> {
+        let (buffer, Grid { starts, width, trim, .. }) = (self.buffer(), &self.grid);
+        (0..self.rows()).map(move |row| {
+            let bounds = &starts[row * width + column..][..2];
+            cell(buffer, bounds[0] as usize, bounds[1] as usize - 1, *trim)
+        })
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize, column: usize) -> Option<Cell<'_>> {
+        let bounds = &self.grid.starts[row * self.grid.width + column..][..2];
+        cell(self.buffer(), bounds[0] as usize, bounds[1] as usize - 1, self.grid.trim)
+    }
+
+    #[inline]
+    fn buffer(&self) -> &[u8] {
+        let lines = &self.text.lines;
+        self.grid.rewritten.as_deref().unwrap_or(&lines.buffer[lines.text.start..])
+    }
+}
+
+#[inline]
+pub(super) fn cell(
+    buffer: &[u8],
+    mut start: usize,
+    mut end: usize,
+    trim: Trim,
+) -> Option<Cell<'_>> {
+    let mut is_string = false;
+    if trim != Trim::Nothing && start < end {
+        end -= usize::from(buffer[end - 1] == b'\r');
+        if buffer[start] == b'"' {
+            (start, end, is_string) = (start + 1, end - 1, trim == Trim::Json);
+        }
+    }
+    (start < end || is_string).then(|| Cell { padded: &buffer[start..], length: end - start })
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    use super::*;
+
+    #[test]
+    fn integers_agree_with_the_standard_library() {
+        let mut rng = StdRng::seed_from_u64(6);
+        for _ in 0..50_000 {
+            let mut padded =
+                (rng.random::<i64>() >> rng.random_range(0..64)).to_string().into_bytes();
+            let length = padded.len();
+            if rng.random_ratio(1, 3) {
+                padded[rng.random_range(0..length)] = rng.random();
+            }
+            padded.extend([b'7'; 32]);
+            let cell = Cell { padded: &padded, length };
+            assert_eq!(cell.integer(), parse_integer(cell.bytes()), "{:?}", cell.bytes());
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! CSV. The `csv` crate defines the dialect; [`scan`] is a faster way through regular blocks.
+
+mod header;
+mod records;
+mod scan;
+pub(super) mod typed;
+
+use std::sync::OnceLock;
+
+pub(crate) use self::header::{Columns, CsvOptions, Layout};
+use super::cells::Cells;
+use super::text::{BlockText, Lines};
+use crate::runtime::{Cut, Error, InputFile, Start};
+
+/// The CSV files of one table.
+pub(crate) struct CsvFiles {
+    pub files: Vec<InputFile>,
+    options: CsvOptions,
+    columns: Columns,
+    /// Each file has its own header.
+    layouts: Vec<OnceLock<Layout>>,
+}
+
+impl CsvFiles {
+    pub fn new(files: Vec<InputFile>, options: CsvOptions, columns: Columns) -> Self {
+        Self { layouts: files.iter().map(|_| OnceLock::new()).collect(), files, options, columns }
+    }
+
+    pub fn read(&self, index: usize, mut cut: Cut) -> Result<(Cells, &Layout), Error> {
+        let (file, layout) = (&self.files[index], self.layout(index)?);
+        let is_first = matches!(cut.start, Start::Exact(0) | Start::Guess(0));
+        if is_first {
+            cut = Cut {
+                start: Start::Exact(layout.data_start),
+                until: cut.until.max(layout.data_start + 1),
+            };
+        }
+        let (delimiter, width) = (layout.delimiter, layout.width);
+        let (mut lines, (grid, bad)) = Lines::read_until(file, cut, |lines| {
+            if let Some(grid) = scan::regular(lines.text(), delimiter, width) {
+                return Ok(Some((grid, Vec::new())));
+            }
+            let (grid, bad, length) =
+                records::irregular(lines.text(), delimiter, width, lines.extent.is_last);
+            lines.shorten(length);
+            Ok((length > 0).then_some((grid, bad)))
+        })?;
+        let lines_before = if is_first { layout.lines_before_data } else { 0 };
+        if is_first {
+            lines.extent.start = 0;
+        }
+        let text =
+            BlockText::new(lines, lines_before, move |text| records::ranges(text, delimiter));
+        Ok((Cells { grid, bad, text }, layout))
+    }
+
+    fn layout(&self, index: usize) -> Result<&Layout, Error> {
+        if let Some(layout) = self.layouts[index].get() {
+            return Ok(layout);
+        }
+        let layout = header::find(&self.files[index], &self.options, &self.columns)?;
+        Ok(self.layouts[index].get_or_init(|| layout))
+    }
+}
+
+/// Appends a field, in quotes if it needs them. An empty string is quoted, to differ from NULL.
+#[inline]
+pub(crate) fn write_field(text: &[u8], out: &mut Vec<u8>) {
+    if !text.is_empty() && !needs_quotes(text) {
+        return out.extend_from_slice(text);
+    }
+    out.push(b'"');
+    for piece in text.split_inclusive(|&byte| byte == b'"') {
+        out.extend_from_slice(piece);
+        out.extend(piece.last().filter(|&&byte| byte == b'"'));
+    }
+    out.push(b'"');
+}
+
+pub(crate) fn needs_quotes(text: &[u8]) -> bool {
+    text.iter().fold(false, |found, byte| found | matches!(byte, b',' | b'"' | b'\n' | b'\r'))
+}

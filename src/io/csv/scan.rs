@@ -1,0 +1,180 @@
+//! Finds the cells of a regular block with vector comparisons, 64 bytes at a time.
+
+use wide::u8x16;
+
+use crate::io::cells::{Grid, Trim};
+
+type Chunk = [u8; 64];
+
+/// The cells of `text`, if it is UTF-8, every line is a row of `width` fields with some text, and
+/// quotes only ever surround whole fields.
+pub(super) fn regular(text: &[u8], delimiter: u8, width: usize) -> Option<Grid> {
+    simdutf8::basic::from_utf8(text).ok()?;
+    let is_plain = memchr::memchr2(b'"', b'\r', text).is_none();
+    let (starts, rows) = if is_plain {
+        let starts = cell_starts(text, |chunk| Some(matching(chunk, [delimiter, b'\n'])))?;
+        (starts, memchr::memchr_iter(b'\n', text).count())
+    } else {
+        let mut quoting = Quoting { after_separator: 1, ..Quoting::default() };
+        let starts = cell_starts(text, |chunk| quoting.separators(chunk, delimiter))?;
+        (starts, quoting.rows)
+    };
+    if starts.len() != rows * width + 1 || starts[rows * width] as usize != text.len() {
+        return None;
+    }
+    let is_filler = |byte: &u8| *byte == delimiter || *byte == b'"' || byte.is_ascii_whitespace();
+    let is_row = |row: usize| {
+        let line = &text[starts[row * width] as usize..starts[(row + 1) * width] as usize];
+        line.last() == Some(&b'\n') && !line.iter().all(is_filler)
+    };
+    let trim = if is_plain { Trim::Nothing } else { Trim::Csv };
+    (0..rows).all(is_row).then_some(Grid { rewritten: None, starts, width, trim })
+}
+
+/// A bit for each byte of `chunk` that is one of `bytes`.
+#[inline(always)]
+fn matching<const N: usize>(chunk: &Chunk, bytes: [u8; N]) -> u64 {
+    let mut bits = 0;
+    for (index, lane) in chunk.as_chunks::<16>().0.iter().enumerate() {
+        let lane = u8x16::new(*lane);
+        let found = bytes
+            .iter()
+            .fold(u8x16::splat(0), |found, &byte| found | lane.simd_eq(u8x16::splat(byte)));
+        bits |= u64::from(found.to_bitmask()) << (16 * index);
+    }
+    bits
+}
+
+/// Zero, and the position after each separator.
+#[inline(always)]
+fn cell_starts(text: &[u8], mut separators: impl FnMut(&Chunk) -> Option<u64>) -> Option<Vec<u32>> {
+    let (chunks, rest) = text.as_chunks::<64>();
+    let mut last = [0; 64];
+    last[..rest.len()].copy_from_slice(rest);
+    let mut starts = Vec::with_capacity(text.len() / 8 + 64);
+    starts.push(0);
+    for (index, chunk) in chunks.iter().chain([&last]).enumerate() {
+        let (mut bits, base) = (separators(chunk)?, index as u32 * 64 + 1);
+        let count = starts.len() + bits.count_ones() as usize;
+        // Eight at a time, too many if need be: a loop of varying length would be mispredicted.
+        while starts.len() < count {
+            starts.extend_from_slice(&std::array::from_fn::<_, 8, _>(|_| {
+                let start = base + bits.trailing_zeros();
+                bits &= bits.wrapping_sub(1);
+                start
+            }));
+        }
+        starts.truncate(count);
+    }
+    Some(starts)
+}
+
+/// What one chunk hands to the next. The flags are about its last byte, in bit 0.
+#[derive(Default)]
+struct Quoting {
+    /// All ones within quotes.
+    inside: u64,
+    after_separator: u64,
+    after_closing: u64,
+    after_return: u64,
+    rows: usize,
+}
+
+impl Quoting {
+    #[inline(always)]
+    fn separators(&mut self, chunk: &Chunk, delimiter: u8) -> Option<u64> {
+        let quotes = matching(chunk, [b'"']);
+        // Each bit becomes the parity of the quotes up to it.
+        let inside = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ bits << shift)
+            ^ self.inside;
+        let [delimiters, feeds, returns] =
+            [delimiter, b'\n', b'\r'].map(|byte| matching(chunk, [byte]) & !inside);
+        let (separators, closing) = (delimiters | feeds, quotes & !inside);
+
+        let misplaced_opening = quotes & inside & !(separators << 1 | self.after_separator);
+        let misplaced_closing = (closing << 1 | self.after_closing) & !(separators | returns);
+        let lone_return = (returns << 1 | self.after_return) & !feeds;
+        *self = Self {
+            inside: ((inside as i64) >> 63) as u64,
+            after_separator: separators >> 63,
+            after_closing: closing >> 63,
+            after_return: returns >> 63,
+            rows: self.rows + feeds.count_ones() as usize,
+        };
+        (misplaced_opening | misplaced_closing | lone_return == 0).then_some(separators)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    use super::*;
+    use crate::io::cells::cell;
+    use crate::io::csv::records::irregular;
+
+    fn values(grid: &Grid, text: &[u8]) -> Vec<Vec<u8>> {
+        let buffer = grid.rewritten.as_deref().unwrap_or(text);
+        let value =
+            |bounds: &[u32]| cell(buffer, bounds[0] as usize, bounds[1] as usize - 1, grid.trim);
+        grid.starts
+            .windows(2)
+            .map(|bounds| value(bounds).map_or(vec![], |cell| cell.bytes().to_vec()))
+            .collect()
+    }
+
+    #[test]
+    fn both_paths_agree_with_the_csv_crate() {
+        const FIELDS: [&str; 12] = [
+            "a",
+            "",
+            "é 1",
+            "\"q\"",
+            "\"\"",
+            "\"x,\ny\"",
+            "\"cr\r\"",
+            "0123456789012345678901",
+            "\"a\"\"b\"",
+            "a\"b",
+            "\"a\"b",
+            "a\rb",
+        ];
+        let (mut rng, mut scanned) = (StdRng::seed_from_u64(5), 0);
+        for _ in 0..3000 {
+            let (width, kinds) = (rng.random_range(1..5), rng.random_range(1..=FIELDS.len()));
+            let mut text = String::new();
+            for _ in 0..rng.random_range(0..12) {
+                let count = width + usize::from(rng.random_ratio(1, 100));
+                let row: Vec<_> = (0..count).map(|_| FIELDS[rng.random_range(0..kinds)]).collect();
+                text += &(row.join(",") + if kinds % 2 == 0 { "\n" } else { "\r\n" });
+            }
+            let mut reader = csv::ReaderBuilder::new()
+                .has_headers(false)
+                .flexible(true)
+                .from_reader(text.as_bytes());
+            let records = reader
+                .byte_records()
+                .map(Result::unwrap)
+                .filter(|record| !record.as_slice().is_empty());
+            let (rows, ragged): (Vec<_>, Vec<_>) =
+                records.partition(|record| record.len() == width);
+            let expected: Vec<Vec<u8>> = rows.iter().flatten().map(<[u8]>::to_vec).collect();
+
+            let (grid, bad, _) = irregular(text.as_bytes(), b',', width, true);
+            assert_eq!(
+                (values(&grid, b""), bad.len()),
+                (expected.clone(), ragged.len()),
+                "{text:?}"
+            );
+            if let Some(grid) = regular(text.as_bytes(), b',', width) {
+                assert_eq!(
+                    (values(&grid, text.as_bytes()), 0),
+                    (expected, ragged.len()),
+                    "{text:?}"
+                );
+                scanned += 1;
+            }
+        }
+        assert!(scanned > 1000, "only {scanned} blocks took the fast path");
+    }
+}

@@ -1,0 +1,174 @@
+//! Aggregates by key and by window, instant or nothing.
+//!
+//! Each worker first [combines](combine) its own rows into partial results by key and pane, and
+//! sends them to the key's owner. In append mode the owner only stores them, and [merges](append)
+//! a window's panes when it closes. In the other modes it keeps running [totals](totals).
+
+mod append;
+mod combine;
+mod grouping;
+mod totals;
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use differential_dataflow::Data;
+use differential_dataflow::operators::arrange::TraceAgent;
+use timely::dataflow::Stream;
+use timely::dataflow::channels::pact::Pipeline;
+
+pub(crate) use self::grouping::Grouping;
+use self::grouping::Schedule;
+use self::{append::Append, combine::Combine, totals::Totals};
+use crate::runtime::{
+    Addressed, Block, Blocks, Error, Mode, Monitor, Origin, Rows, add_stage, to_addressee,
+};
+use crate::state::{Arrangement, Entries, Keys, Presenter, SegmentTrace, States};
+use crate::time::{Time, Timestamp};
+
+const OUTPUT_ROWS: usize = 4096;
+
+/// Groups, each with a key, a time (its window's start, its instant, or 0) and accumulators.
+pub(crate) type Partials<A> = Entries<<A as Aggregation>::Keys, <A as Aggregation>::States>;
+
+/// What to compute, as the library or SQL sees it. Every call covers a whole block.
+pub(crate) trait Aggregation: 'static {
+    type Input: Rows;
+    type Keys: Keys;
+    type States: States;
+    type Output: Rows;
+
+    /// Columns with no rows.
+    fn shape(&self) -> Partials<Self>;
+
+    /// The one key of an aggregate that has a result even with no input.
+    fn only_key(&self) -> Option<Self::Keys>;
+
+    /// Not called for [`Grouping::Whole`].
+    fn times<'a>(&self, block: &'a Block<Self::Input>) -> Cow<'a, [i64]>;
+
+    fn keys(&self, rows: &Self::Input) -> Self::Keys;
+
+    /// Adds row `i` to `states[groups[i]]`.
+    fn add(
+        &self,
+        states: &mut Self::States,
+        groups: &[u32],
+        block: &Block<Self::Input>,
+    ) -> Result<(), Error>;
+
+    fn finish(&self, groups: &Partials<Self>) -> Result<Self::Output, Error>;
+
+    /// Row by row, whether two outputs for the same groups differ.
+    fn differ(&self, old: &Self::Output, new: &Self::Output) -> Result<Vec<bool>, Error>;
+}
+
+pub(crate) struct Aggregate<'a, A> {
+    pub name: &'a str,
+    pub aggregation: A,
+    pub grouping: Grouping,
+    /// Whether the watermark applies to the times. If not, nothing is late or closes early.
+    pub watermarked: bool,
+    pub mode: Mode,
+}
+
+impl<A: Aggregation> Aggregate<'_, A> {
+    pub fn apply<'scope>(
+        self,
+        input: Blocks<'scope, A::Input>,
+        monitor: &Monitor,
+    ) -> Blocks<'scope, A::Output> {
+        let (name, mode) = (self.name, self.mode);
+        let (partials, emitter) = self.combine(input, monitor);
+        let present: Presenter<_, _, _> = Rc::new(|groups| {
+            groups.times.iter().map(|&time| Timestamp::from_micros(time)).collect()
+        });
+        let report = monitor.register_state(name);
+        if mode == Mode::Append {
+            add_stage(partials, to_addressee(), name, monitor, |operator| {
+                Append::new(emitter.arrangement(operator, present), emitter, report)
+            })
+        } else {
+            add_stage(partials, to_addressee(), name, monitor, |operator| {
+                let state = emitter.arrangement(operator, present);
+                Totals::new(state, emitter, Some((mode, monitor.clone())), report)
+            })
+        }
+    }
+
+    /// Emits nothing, and offers the running results of the open groups to stock operators.
+    pub fn arrange<P: Data>(
+        self,
+        input: Blocks<'_, A::Input>,
+        monitor: &Monitor,
+        present: impl Fn(A::Output) -> Vec<P> + 'static,
+    ) -> TraceAgent<SegmentTrace<<A::Keys as Keys>::Key, P>> {
+        let name = self.name;
+        let (partials, emitter) = self.combine(input, monitor);
+        let (aggregation, reporter) = (Rc::clone(&emitter.aggregation), monitor.clone());
+        let present: Presenter<_, _, _> = Rc::new(move |groups| {
+            reporter.attempt(|| aggregation.finish(groups)).map(&present).unwrap_or_default()
+        });
+        let mut trace = None;
+        add_stage(partials, to_addressee(), name, monitor, |operator| {
+            let mut state = emitter.arrangement(operator, present);
+            trace = Some(state.share());
+            Totals::new(state, emitter, None, monitor.register_state(name))
+        });
+        trace.expect("a stage is constructed at once")
+    }
+
+    fn combine<'scope>(
+        self,
+        input: Blocks<'scope, A::Input>,
+        monitor: &Monitor,
+    ) -> (Stream<'scope, Time, Vec<Addressed<Partials<A>>>>, Emitter<A>) {
+        let Self { name, aggregation, grouping, watermarked, mode } = self;
+        if let Grouping::Windows(windows) = grouping {
+            monitor.attempt(|| Ok(windows.validate()?));
+        }
+        let schedule = Schedule { grouping, closes: watermarked && mode != Mode::Complete };
+        let (aggregation, scope) = (Rc::new(aggregation), input.scope());
+        let mut combine =
+            Combine::new(name, Rc::clone(&aggregation), schedule, scope.peers(), monitor);
+        if scope.index() == 0 && mode != Mode::Update {
+            combine.add_only_key();
+        }
+        (add_stage(input, Pipeline, name, monitor, |_| combine), Emitter { aggregation, schedule })
+    }
+}
+
+/// Turns groups into blocks of results.
+struct Emitter<A> {
+    aggregation: Rc<A>,
+    schedule: Schedule,
+}
+
+impl<A: Aggregation> Emitter<A> {
+    fn arrangement<P: Data>(
+        &self,
+        operator: timely::dataflow::operators::generic::OperatorInfo,
+        present: Presenter<A::Keys, A::States, P>,
+    ) -> Arrangement<A::Keys, A::States, P> {
+        Arrangement::new(operator, self.aggregation.shape(), self.schedule.lifetime(), present)
+    }
+
+    fn emit(&self, groups: &Partials<A>, output: &mut Vec<Block<A::Output>>) -> Result<(), Error> {
+        for piece in groups.by_time(OUTPUT_ROWS) {
+            output.push(self.block(&piece)?);
+        }
+        Ok(())
+    }
+
+    fn block(&self, groups: &Partials<A>) -> Result<Block<A::Output>, Error> {
+        let identity =
+            |(row, &time): (usize, &i64)| groups.keys.route(row) ^ (time as u64).rotate_left(16);
+        Ok(Block {
+            rows: self.aggregation.finish(groups)?,
+            times: groups.times.iter().filter_map(|&time| self.schedule.event_time(time)).collect(),
+            positions: groups.times.iter().enumerate().map(identity).collect(),
+            origin: Origin::Result,
+            retraction: false,
+        })
+    }
+}

@@ -1,0 +1,91 @@
+//! Update, complete and changelog modes: a batch writes a new version of each group that it touches.
+
+use differential_dataflow::Data;
+
+use super::{Aggregation, Emitter, OUTPUT_ROWS, Partials};
+use crate::runtime::{Addressed, Block, Error, Mode, Monitor, Stage};
+use crate::state::{Arrangement, Groups, StateSize, Versions, all_rows};
+use crate::time::{END_OF_TIME, Time};
+
+pub(super) struct Totals<A: Aggregation, P: Data, Report> {
+    state: Arrangement<A::Keys, A::States, P>,
+    changes: Groups<A::Keys, A::States>,
+    emitter: Emitter<A>,
+    /// `None` if the results are read only through the arrangement.
+    mode: Option<(Mode, Monitor)>,
+    report: Report,
+}
+
+impl<A: Aggregation, P: Data, Report> Totals<A, P, Report> {
+    pub fn new(
+        state: Arrangement<A::Keys, A::States, P>,
+        emitter: Emitter<A>,
+        mode: Option<(Mode, Monitor)>,
+        report: Report,
+    ) -> Self {
+        Self { state, changes: Groups::new(&emitter.aggregation.shape()), emitter, mode, report }
+    }
+}
+
+impl<A: Aggregation, P: Data, Report: Fn(StateSize) + 'static> Stage for Totals<A, P, Report> {
+    type Input = Addressed<Partials<A>>;
+    type Output = Block<A::Output>;
+
+    fn accept(
+        &mut self,
+        now: Time,
+        (_, partials): Self::Input,
+        _: &mut Vec<Self::Output>,
+    ) -> Result<(), Error> {
+        self.changes
+            .absorb(&partials, self.emitter.schedule.groups_between(now.inner, END_OF_TIME));
+        Ok(())
+    }
+
+    fn finish(
+        &mut self,
+        now: Time,
+        next: Time,
+        output: &mut Vec<Self::Output>,
+    ) -> Result<(), Error> {
+        let emitter = &self.emitter;
+        self.state.accumulate(self.changes.take(), |totals, versions| match self.mode {
+            Some((Mode::Update, _)) => emitter.emit(totals, output),
+            Some((Mode::Changelog, _)) => emit_changes(emitter, totals, versions, output),
+            _ => Ok(()),
+        })?;
+        if matches!(&self.mode, Some((Mode::Complete, monitor)) if monitor.wants_whole_table(now.outer))
+        {
+            emitter.emit(&self.state.live(), output)?;
+        }
+        self.state.advance(next);
+        (self.report)(self.state.size());
+        Ok(())
+    }
+}
+
+/// Emits new groups, and for each changed result the old one as a retraction and the new one.
+fn emit_changes<A: Aggregation>(
+    emitter: &Emitter<A>,
+    totals: &Partials<A>,
+    Versions { old, successors }: &Versions<A::Keys, A::States>,
+    output: &mut Vec<Block<A::Output>>,
+) -> Result<(), Error> {
+    let mut is_new = vec![true; totals.len()];
+    successors.iter().for_each(|&row| is_new[row as usize] = false);
+    let new_rows: Vec<u32> =
+        (0..).zip(is_new).filter_map(|(row, is_new)| is_new.then_some(row)).collect();
+    emitter.emit(&totals.gather(&new_rows), output)?;
+
+    for (old_rows, new_rows) in
+        all_rows(old.len()).chunks(OUTPUT_ROWS).zip(successors.chunks(OUTPUT_ROWS))
+    {
+        let before = Block { retraction: true, ..emitter.block(&old.gather(old_rows))? };
+        let after = emitter.block(&totals.gather(new_rows))?;
+        let changed = emitter.aggregation.differ(&before.rows, &after.rows)?;
+        if changed.contains(&true) {
+            output.extend([before.retain(&changed), after.retain(&changed)]);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,112 @@
+//! What can go wrong in a run.
+
+use std::{fmt, io, path::PathBuf};
+
+/// A line of an input file.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Place {
+    /// The file's path, as the job names it.
+    pub file: String,
+    /// Counted from 1.
+    pub line: u64,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// Why a job was refused, or why its run failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The job or its settings cannot work. No row was read.
+    #[error("{0}")]
+    Refused(String),
+
+    /// An output exists, and the job may not overwrite it. No row was read.
+    #[error("{} exists; pass --overwrite to replace it", .0.display())]
+    OutputExists(PathBuf),
+
+    /// A file could not be read or written.
+    #[error("{}: {source}", path.display())]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        source: io::Error,
+    },
+
+    /// A file as a whole is not what its table declares.
+    #[error("{file}: {problem}")]
+    BadFile {
+        /// The file's path.
+        file: String,
+        /// What is wrong with it.
+        problem: String,
+    },
+
+    /// A row could not be read, or an expression failed on it.
+    #[error("{place}: {problem}")]
+    BadRow {
+        /// Where the row starts.
+        place: Place,
+        /// The column and the value, where they are known.
+        problem: String,
+    },
+
+    /// A result could not be computed or written, as when a sum overflows.
+    #[error("{0}")]
+    BadResult(String),
+
+    /// A retraction reached an operator or a sink that cannot take rows back.
+    #[error("{operator} cannot take back a row, but its input retracted {row}")]
+    Retraction {
+        /// The operator's name.
+        operator: String,
+        /// The retracted row.
+        row: String,
+    },
+
+    /// More rows were late than the job allows.
+    #[error(
+        "{late} of the {read} rows read so far are late, which is over {percent}% of the input; \
+         pass --watermark exact to lose none, or raise --max-late to accept the loss"
+    )]
+    TooLate {
+        /// Rows that were late.
+        late: u64,
+        /// Rows read.
+        read: u64,
+        /// The limit.
+        percent: f64,
+    },
+
+    /// A worker panicked, in the job's own code or through a bug in ebbtide.
+    #[error("a worker panicked: {0}")]
+    Panic(String),
+}
+
+impl Error {
+    /// For `map_err`.
+    pub(crate) fn io(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io { path: path.into(), source }
+    }
+
+    /// Whether the job was turned down before it ran, as opposed to failing on the way.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Refused(_) | Self::OutputExists(_))
+    }
+
+    /// Whether the reader of the output went away, as `head` does.
+    pub fn is_closed_pipe(&self) -> bool {
+        matches!(self, Self::Io { source, .. } if source.kind() == io::ErrorKind::BrokenPipe)
+    }
+}
+
+impl From<crate::time::InvalidTime> for Error {
+    fn from(invalid: crate::time::InvalidTime) -> Self {
+        Self::Refused(invalid.0)
+    }
+}

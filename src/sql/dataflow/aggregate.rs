@@ -1,0 +1,267 @@
+//! SQL's aggregates over the shared accumulators.
+
+use std::{borrow::Cow, sync::Arc};
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, RecordBatch, RecordBatchOptions,
+    TimestampMicrosecondArray,
+};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{DataType, Decimal128Type, Float64Type, SchemaRef};
+use num_bigint::BigInt;
+
+use super::keys::{KeyCodec, PackedKeys};
+use super::rank::{Bytes, from_bytes, from_optional_words, is_word, words_of};
+use super::states::{Picked, StateColumn, StateColumns};
+use super::times_in;
+use crate::operators::accumulators::{Extreme, IntegerSum, Pick};
+use crate::operators::{Aggregation, Grouping};
+use crate::runtime::{Block, Error};
+use crate::sql::expression::type_name;
+use crate::sql::plan::{Aggregate, AggregateCall, AggregateFunction};
+use crate::state::Entries;
+use crate::time::{NO_TIME, Timestamp};
+
+pub(super) struct SqlAggregation {
+    grouping: Grouping,
+    time: Option<usize>,
+    keys: KeyCodec,
+    /// Each with the type of its first argument.
+    calls: Vec<(AggregateCall, DataType)>,
+    output: SchemaRef,
+}
+
+impl SqlAggregation {
+    pub fn new(plan: &Aggregate, output: SchemaRef) -> Self {
+        let input = &plan.input.schema;
+        let with_type = |call: &AggregateCall| {
+            let kind = call.arguments.first().map(|&column| input.field(column).data_type().clone());
+            (call.clone(), kind.unwrap_or(DataType::Null))
+        };
+        Self {
+            grouping: plan.grouping,
+            time: plan.time,
+            keys: KeyCodec::new(input, &plan.keys),
+            calls: plan.aggregates.iter().map(with_type).collect(),
+            output,
+        }
+    }
+}
+
+impl Aggregation for SqlAggregation {
+    type Input = RecordBatch;
+    type Keys = PackedKeys;
+    type States = StateColumns;
+    type Output = RecordBatch;
+
+    fn shape(&self) -> Entries<PackedKeys, StateColumns> {
+        let states = self.calls.iter().map(|(call, kind)| no_states(call.function, kind));
+        Entries::shaped(&self.keys.shape(), &StateColumns(states.collect()))
+    }
+
+    fn only_key(&self) -> Option<PackedKeys> {
+        self.keys.only_key().filter(|_| self.grouping == Grouping::Whole)
+    }
+
+    fn times<'a>(&self, block: &'a Block<RecordBatch>) -> Cow<'a, [i64]> {
+        times_in(&block.rows, self.time.expect("a grouping by time has a column"))
+    }
+
+    fn keys(&self, rows: &RecordBatch) -> PackedKeys {
+        self.keys.encode(rows)
+    }
+
+    fn add(&self, states: &mut StateColumns, groups: &[u32], block: &Block<RecordBatch>) -> Result<(), Error> {
+        states.0.iter_mut().zip(&self.calls).for_each(|(states, (call, _))| add(states, groups, call, block));
+        Ok(())
+    }
+
+    fn finish(&self, groups: &Entries<PackedKeys, StateColumns>) -> Result<RecordBatch, Error> {
+        let shifted = |by: i64| -> ArrayRef {
+            let nulls = groups.times.contains(&NO_TIME).then(|| groups.times.iter().map(|&time| time != NO_TIME).collect());
+            Arc::new(TimestampMicrosecondArray::new(groups.times.iter().map(|time| time + by).collect(), nulls))
+        };
+        let mut columns = match self.grouping {
+            Grouping::Whole => vec![],
+            Grouping::Instant => vec![shifted(0)],
+            Grouping::Windows(windows) => vec![shifted(0), shifted(windows.size().as_micros())],
+        };
+        columns.extend(self.keys.decode(&groups.keys));
+        for (states, (call, kind)) in groups.values.0.iter().zip(&self.calls) {
+            let column = finish(states, call, kind).map_err(|row| self.overflow(call, groups, row))?;
+            columns.push(column);
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(groups.len()));
+        RecordBatch::try_new_with_options(Arc::clone(&self.output), columns, &options)
+            .map_err(|error| Error::BadResult(error.to_string()))
+    }
+
+    fn differ(&self, old: &RecordBatch, new: &RecordBatch) -> Result<Vec<bool>, Error> {
+        let mut differ = vec![false; old.num_rows()];
+        for (old, new) in old.columns().iter().zip(new.columns()).rev().take(self.calls.len()) {
+            let distinct = arrow::compute::kernels::cmp::distinct(old, new);
+            let distinct = distinct.map_err(|error| Error::BadResult(error.to_string()))?;
+            distinct.values().set_indices().for_each(|row| differ[row] = true);
+        }
+        Ok(differ)
+    }
+}
+
+impl SqlAggregation {
+    fn overflow(&self, call: &AggregateCall, groups: &Entries<PackedKeys, StateColumns>, row: usize) -> Error {
+        let keys = self.keys.decode(&groups.keys).map(|key| super::write::describe_value(&key, row));
+        let time = (self.grouping != Grouping::Whole).then(|| Timestamp::from_micros(groups.times[row]).to_string());
+        let group = time.into_iter().chain(keys).collect::<Vec<_>>().join(", ");
+        let name = if call.function == AggregateFunction::Sum { "a sum" } else { "an average" };
+        Error::BadResult(format!(
+            "{name} overflows {} in the group ({group}); cast its argument to a wider DECIMAL or to DOUBLE",
+            type_name(&call.result)
+        ))
+    }
+}
+
+fn no_states(function: AggregateFunction, argument: &DataType) -> StateColumn {
+    use AggregateFunction::{Avg, Count, Max, MaxBy, Min, MinBy, Spread, Sum};
+    match function {
+        Count => StateColumn::Count(Vec::new()),
+        Sum | Avg if argument.is_floating() => StateColumn::FloatSum(Vec::new()),
+        Sum | Avg => StateColumn::IntegerSum(Vec::new()),
+        Spread { .. } => StateColumn::Moments(Vec::new()),
+        Min if is_word(argument) => StateColumn::LeastWord(Vec::new()),
+        Max if is_word(argument) => StateColumn::GreatestWord(Vec::new()),
+        Min => StateColumn::LeastBytes(Vec::new()),
+        Max => StateColumn::GreatestBytes(Vec::new()),
+        MinBy => StateColumn::PickLeast(Vec::new()),
+        MaxBy => StateColumn::PickGreatest(Vec::new()),
+    }
+}
+
+/// The rows that an aggregate takes, and their groups.
+struct Taken<'a> {
+    groups: &'a [u32],
+    /// `None` is all of them.
+    mask: Option<NullBuffer>,
+}
+
+impl Taken<'_> {
+    #[inline]
+    fn each<S>(&self, states: &mut [S], mut add: impl FnMut(&mut S, usize)) {
+        match &self.mask {
+            None => self.groups.iter().enumerate().for_each(|(row, &group)| add(&mut states[group as usize], row)),
+            Some(mask) => mask.valid_indices().for_each(|row| add(&mut states[self.groups[row] as usize], row)),
+        }
+    }
+
+    fn words<const GREATEST: bool>(&self, states: &mut [Extreme<i64, GREATEST>], values: &dyn Array) {
+        let words = words_of(values);
+        self.each(states, |best, row| best.add(&words[row]));
+    }
+
+    fn bytes<const GREATEST: bool>(&self, states: &mut [Extreme<Vec<u8>, GREATEST>], values: &dyn Array) {
+        let bytes = Bytes::of(values);
+        self.each(states, |best, row| best.add(bytes.get(row)));
+    }
+
+    fn picks<const GREATEST: bool>(
+        &self,
+        states: &mut [Pick<Vec<u8>, Picked, GREATEST>],
+        [values, orderings]: [&dyn Array; 2],
+        positions: &[u64],
+    ) {
+        let (bytes, orderings) = (Bytes::of(values), Bytes::of(orderings));
+        let value = |row| values.is_valid(row).then(|| bytes.get(row).to_vec());
+        self.each(states, |best, row| best.add(orderings.get(row), positions[row], || value(row)));
+    }
+}
+
+fn add(states: &mut StateColumn, groups: &[u32], call: &AggregateCall, block: &Block<RecordBatch>) {
+    let argument = |index: usize| &**block.rows.column(call.arguments[index]);
+    // A pick may return a NULL value, but skips a NULL ordering.
+    let first_needed = usize::from(matches!(call.function, AggregateFunction::MinBy | AggregateFunction::MaxBy));
+    let filter = call.filter.map(|column| block.rows.column(column).as_boolean());
+    let masks = (first_needed..call.arguments.len())
+        .map(|index| argument(index).logical_nulls())
+        .chain(filter.into_iter().flat_map(|filter| [filter.nulls().cloned(), Some(filter.values().clone().into())]));
+    let taken = Taken { groups, mask: masks.fold(None, |all, mask| NullBuffer::union(all.as_ref(), mask.as_ref())) };
+    let floats = || &**argument(0).as_primitive::<Float64Type>().values();
+
+    match states {
+        StateColumn::Count(states) => taken.each(states, |count, _| count.0 += 1),
+        StateColumn::IntegerSum(states) => match argument(0).as_primitive_opt::<Decimal128Type>() {
+            Some(decimals) => taken.each(states, |sum, row| sum.add(decimals.value(row))),
+            None => {
+                let integers = words_of(argument(0));
+                taken.each(states, |sum, row| sum.add(integers[row].into()));
+            }
+        },
+        StateColumn::FloatSum(states) => {
+            let floats = floats();
+            taken.each(states, |sum, row| sum.add(floats[row]));
+        }
+        StateColumn::Moments(states) => {
+            let floats = floats();
+            taken.each(states, |moments, row| moments.add(floats[row]));
+        }
+        StateColumn::LeastWord(states) => taken.words(states, argument(0)),
+        StateColumn::GreatestWord(states) => taken.words(states, argument(0)),
+        StateColumn::LeastBytes(states) => taken.bytes(states, argument(0)),
+        StateColumn::GreatestBytes(states) => taken.bytes(states, argument(0)),
+        StateColumn::PickLeast(states) => taken.picks(states, [argument(0), argument(1)], &block.positions),
+        StateColumn::PickGreatest(states) => taken.picks(states, [argument(0), argument(1)], &block.positions),
+    }
+}
+
+/// The results, or the first row whose result overflows.
+fn finish(states: &StateColumn, call: &AggregateCall, argument: &DataType) -> Result<ArrayRef, usize> {
+    fn floats<S>(states: &[S], result: impl Fn(&S) -> Option<f64>) -> ArrayRef {
+        Arc::new(states.iter().map(result).collect::<Float64Array>())
+    }
+    let (kind, is_mean) = (&call.result, call.function == AggregateFunction::Avg);
+    Ok(match states {
+        StateColumn::Count(counts) => Arc::new(Int64Array::from_iter_values(counts.iter().map(|count| count.0))),
+        StateColumn::IntegerSum(sums) => match (kind, argument) {
+            (&DataType::Decimal128(precision, scale), &DataType::Decimal128(_, argument_scale)) => {
+                let limit = 10u128.pow(precision.into());
+                let result = |sum: &IntegerSum| if is_mean { decimal_mean(sum, scale - argument_scale) } else { sum.total() };
+                let (values, nulls) = checked(sums, |sum| result(sum).filter(|value| value.unsigned_abs() < limit))?;
+                Arc::new(Decimal128Array::new(values.into(), nulls).with_data_type(kind.clone()))
+            }
+            _ if is_mean => floats(sums, IntegerSum::mean),
+            _ => {
+                let (values, nulls) = checked(sums, IntegerSum::total)?;
+                Arc::new(Int64Array::new(values.into(), nulls))
+            }
+        },
+        StateColumn::FloatSum(sums) => floats(sums, |sum| if is_mean { sum.mean() } else { sum.total() }),
+        StateColumn::Moments(moments) => floats(moments, |moments| match call.function {
+            AggregateFunction::Spread { sample, root } => moments.spread(sample, root),
+            _ => unreachable!("only a spread keeps moments"),
+        }),
+        StateColumn::LeastWord(states) => from_optional_words(kind, states.iter().map(|best| best.0)),
+        StateColumn::GreatestWord(states) => from_optional_words(kind, states.iter().map(|best| best.0)),
+        StateColumn::LeastBytes(states) => from_bytes(kind, states.iter().map(|best| best.0.as_deref())),
+        StateColumn::GreatestBytes(states) => from_bytes(kind, states.iter().map(|best| best.0.as_deref())),
+        StateColumn::PickLeast(states) => from_bytes(kind, states.iter().map(|best| best.value()?.as_deref())),
+        StateColumn::PickGreatest(states) => from_bytes(kind, states.iter().map(|best| best.value()?.as_deref())),
+    })
+}
+
+/// The result of each sum, NULL for a sum of nothing, or the first row that has no `result`.
+fn checked<T: Default>(
+    sums: &[IntegerSum],
+    result: impl Fn(&IntegerSum) -> Option<T>,
+) -> Result<(Vec<T>, Option<NullBuffer>), usize> {
+    let mut values = Vec::with_capacity(sums.len());
+    for (row, sum) in sums.iter().enumerate() {
+        values.push(if sum.count == 0 { T::default() } else { result(sum).ok_or(row)? });
+    }
+    let nulls = sums.iter().any(|sum| sum.count == 0).then(|| sums.iter().map(|sum| sum.count > 0).collect());
+    Ok((values, nulls))
+}
+
+/// The mean with `extra_digits` more after the point, rounded half away from zero.
+fn decimal_mean(sum: &IntegerSum, extra_digits: i8) -> Option<i128> {
+    let doubled: BigInt = sum.exact() * 10i128.pow(extra_digits.max(0) as u32) * 2;
+    let half = if doubled < BigInt::ZERO { -sum.count } else { sum.count };
+    i128::try_from((doubled + half) / (2 * i128::from(sum.count))).ok()
+}

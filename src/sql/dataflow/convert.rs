@@ -1,0 +1,131 @@
+//! Converts a column of cells to an Arrow array.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, NullBufferBuilder, PrimitiveArray, StringArray};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Field, Float32Type, Float64Type, Int8Type, Int16Type,
+    Int32Type, Int64Type, TimestampMicrosecondType,
+};
+
+use crate::io::cells::{Cell, Cells};
+use crate::io::text::quote;
+use crate::io::value::{parse_boolean, parse_float};
+use crate::runtime::BadRecord;
+use crate::sql::expression::{parse_decimal, type_name};
+use crate::sql::plan::TableOptions;
+use crate::time::parse_date;
+
+pub(super) struct Converter<'a> {
+    pub cells: &'a Cells,
+    pub column: usize,
+    pub field: &'a Field,
+    pub options: &'a TableOptions,
+    /// Gains the rows whose value cannot be read. They are NULL in the array.
+    pub failed: &'a mut Vec<BadRecord>,
+}
+
+impl Converter<'_> {
+    pub fn convert(mut self) -> ArrayRef {
+        fn narrow<T: TryFrom<i64>>(cell: Cell) -> Option<T> {
+            T::try_from(cell.integer()?).ok()
+        }
+        let format = &self.options.time_format;
+        match *self.field.data_type() {
+            DataType::Utf8 => self.strings(),
+            DataType::Int64 => self.primitives::<Int64Type>(|cell| cell.integer()),
+            DataType::Int32 => self.primitives::<Int32Type>(narrow),
+            DataType::Int16 => self.primitives::<Int16Type>(narrow),
+            DataType::Int8 => self.primitives::<Int8Type>(narrow),
+            DataType::Float64 => self.primitives::<Float64Type>(|cell| parse_float(cell.bytes())),
+            DataType::Float32 => self.primitives::<Float32Type>(|cell| parse_float(cell.bytes())),
+            DataType::Date32 => self.primitives::<Date32Type>(|cell| parse_date(cell.bytes().trim_ascii())),
+            DataType::Decimal128(precision, scale) => {
+                self.primitives::<Decimal128Type>(|cell| parse_decimal(cell.bytes(), precision, scale))
+            }
+            DataType::Timestamp(..) => match format.iso() {
+                Some(mut parser) => self.primitives::<TimestampMicrosecondType>(|cell| parser.parse(cell.bytes())),
+                None => self.primitives::<TimestampMicrosecondType>(|cell| format.parse(cell.bytes())),
+            },
+            DataType::Boolean => {
+                let (values, nulls) = self.values(|cell| parse_boolean(cell.bytes()));
+                Arc::new(BooleanArray::new(values.into(), nulls))
+            }
+            ref other => unreachable!("a table has no column of {other}"),
+        }
+    }
+
+    fn primitives<T: ArrowPrimitiveType>(&mut self, parse: impl FnMut(Cell) -> Option<T::Native>) -> ArrayRef {
+        let (values, nulls) = self.values(parse);
+        Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(self.field.data_type().clone()))
+    }
+
+    #[inline]
+    fn values<T: Default>(&mut self, mut parse: impl FnMut(Cell) -> Option<T>) -> (Vec<T>, Option<NullBuffer>) {
+        let (null, mut missing) = (self.options.null.as_deref().map(str::as_bytes), Vec::new());
+        let values = self.cells.column(self.column).enumerate().map(|(row, cell)| {
+            cell.filter(|cell| null != Some(cell.bytes())).and_then(&mut parse).unwrap_or_else(|| {
+                missing.push(row);
+                T::default()
+            })
+        });
+        let values: Vec<T> = values.collect();
+        for &index in &missing {
+            let text = self.cells.get(index, self.column).map_or(&[][..], Cell::bytes);
+            if !text.trim_ascii().is_empty() && null != Some(text.trim_ascii()) {
+                self.failed.push(BadRecord { index, problem: self.problem(text) });
+            }
+        }
+        let nulls = nulls_at(&missing, values.len());
+        (values, nulls)
+    }
+
+    fn strings(&self) -> ArrayRef {
+        let (null, mut missing) = (self.options.null.as_deref().map(str::as_bytes), Vec::new());
+        let (mut text, mut ends) = (Vec::with_capacity(self.cells.rows() * 12), Vec::with_capacity(self.cells.rows() + 1));
+        ends.push(0);
+        ends.extend(self.cells.column(self.column).enumerate().map(|(row, cell)| {
+            match cell.filter(|cell| null != Some(cell.bytes())) {
+                // A copy of fixed length is a single instruction.
+                Some(cell) if cell.length <= 16 => {
+                    text.extend_from_slice(&cell.padded[..16]);
+                    text.truncate(text.len() - 16 + cell.length);
+                }
+                Some(cell) => text.extend_from_slice(cell.bytes()),
+                None => missing.push(row),
+            }
+            text.len() as i32
+        }));
+        let nulls = nulls_at(&missing, ends.len() - 1);
+        Arc::new(StringArray::new(OffsetBuffer::new(ends.into()), text.into(), nulls))
+    }
+
+    #[cold]
+    fn problem(&self, text: &[u8]) -> String {
+        let kind = self.field.data_type();
+        let is_null_word = ["na", "n/a", "null", "none", "\\n", "-"].iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()));
+        let advice = match kind {
+            _ if is_null_word => format!("; if it stands for NULL, set null = '{}'", text.escape_ascii()),
+            DataType::Timestamp(..) if text.iter().all(u8::is_ascii_digit) => {
+                "; say its unit with timestamp_format = 'epoch_seconds', 'epoch_millis', 'epoch_micros' or 'epoch_nanos'".to_owned()
+            }
+            DataType::Timestamp(..) => "; give its layout, as in timestamp_format = 'dd/MM/yyyy HH:mm:ss'".to_owned(),
+            _ if kind.is_numeric() && text.contains(&b',') => {
+                "; a comma may be a decimal mark or group thousands, and neither is read".to_owned()
+            }
+            _ => String::new(),
+        };
+        format!("column {}: cannot read {} as {}{advice}", self.field.name(), quote(text), type_name(kind))
+    }
+}
+
+fn nulls_at(rows: &[usize], len: usize) -> Option<NullBuffer> {
+    let mut nulls = NullBufferBuilder::new(len);
+    for &row in rows {
+        nulls.append_n_non_nulls(row - nulls.len());
+        nulls.append_null();
+    }
+    nulls.append_n_non_nulls(len - nulls.len());
+    nulls.finish()
+}

@@ -1,0 +1,70 @@
+//! Columns of accumulators, chosen while planning: one for each aggregate of a query.
+
+use serde::{Deserialize, Serialize};
+
+use crate::operators::accumulators::{Count, Extreme, FloatSum, IntegerSum, Moments, Pick};
+use crate::state::{Column, States};
+
+/// A value in its byte form, or NULL.
+pub(super) type Picked = Option<Vec<u8>>;
+
+macro_rules! state_columns {
+    ($($variant:ident($accumulator:ty),)+) => {
+        #[derive(Clone, Serialize, Deserialize)]
+        pub(super) enum StateColumn {
+            $($variant(Vec<$accumulator>),)+
+        }
+
+        impl Column for StateColumns {
+            fn emptied(&self) -> Self {
+                Self(self.0.iter().map(|column| match column {
+                    $(StateColumn::$variant(_) => StateColumn::$variant(Vec::new()),)+
+                }).collect())
+            }
+
+            fn extend_from(&mut self, other: &Self, rows: &[u32]) {
+                self.0.iter_mut().zip(&other.0).for_each(|pair| match pair {
+                    $((StateColumn::$variant(ours), StateColumn::$variant(theirs)) => ours.extend_from(theirs, rows),)+
+                    _ => unreachable!("an operator's states have one shape"),
+                });
+            }
+
+            fn bytes(&self) -> usize {
+                self.0.iter().map(|column| match column {
+                    $(StateColumn::$variant(states) => states.bytes(),)+
+                }).sum()
+            }
+        }
+
+        impl States for StateColumns {
+            fn grow(&mut self, len: usize) {
+                self.0.iter_mut().for_each(|column| match column {
+                    $(StateColumn::$variant(states) => states.grow(len),)+
+                });
+            }
+
+            fn merge_from(&mut self, into: &[u32], other: &Self, from: &[u32]) {
+                self.0.iter_mut().zip(&other.0).for_each(|pair| match pair {
+                    $((StateColumn::$variant(ours), StateColumn::$variant(theirs)) => ours.merge_from(into, theirs, from),)+
+                    _ => unreachable!("an operator's states have one shape"),
+                });
+            }
+        }
+    };
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct StateColumns(pub Vec<StateColumn>);
+
+state_columns! {
+    Count(Count),
+    IntegerSum(IntegerSum),
+    FloatSum(FloatSum),
+    Moments(Moments),
+    LeastWord(Extreme<i64, false>),
+    GreatestWord(Extreme<i64, true>),
+    LeastBytes(Extreme<Vec<u8>, false>),
+    GreatestBytes(Extreme<Vec<u8>, true>),
+    PickLeast(Pick<Vec<u8>, Picked, false>),
+    PickGreatest(Pick<Vec<u8>, Picked, true>),
+}

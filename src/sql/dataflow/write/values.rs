@@ -1,0 +1,247 @@
+//! Writes the values of one Arrow array.
+
+use std::borrow::Cow;
+use std::io::Write;
+
+use arrow::array::{Array, AsArray, BooleanArray, Decimal128Array, ListArray, MapArray, StringArray};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{DataType, Float32Type, Float64Type, TimeUnit};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+
+use super::Format;
+use crate::io::{csv, table};
+use crate::sql::dataflow::rank::words_of;
+use crate::time::TimeWriter;
+
+pub(super) struct Values<'a> {
+    format: Format,
+    nulls: Option<NullBuffer>,
+    kind: Kind<'a>,
+}
+
+enum Kind<'a> {
+    Integers(Cow<'a, [i64]>),
+    Timestamps(Cow<'a, [i64]>, TimeWriter),
+    /// CSV strings, none of which needs quotes.
+    Plain(&'a [i32], &'a [u8]),
+    Strings(&'a StringArray),
+    Doubles(&'a [f64]),
+    Other(Box<Rare<'a>>),
+}
+
+enum Rare<'a> {
+    Floats(&'a [f32]),
+    Booleans(&'a BooleanArray),
+    Decimals(&'a Decimal128Array),
+    Struct(Vec<(&'a str, Values<'a>)>),
+    List(&'a ListArray, Values<'a>),
+    Map(&'a MapArray, Values<'a>, Values<'a>),
+    /// Dates, and whatever else an expression can give, as Arrow shows it.
+    Displayed(Option<ArrayFormatter<'a>>),
+}
+
+impl<'a> Values<'a> {
+    pub fn new(format: Format, array: &'a dyn Array) -> Self {
+        let kind = match array.data_type() {
+            kind if kind.is_signed_integer() => Kind::Integers(words_of(array)),
+            DataType::Timestamp(TimeUnit::Microsecond, _) => Kind::Timestamps(words_of(array), TimeWriter::default()),
+            DataType::Float64 => Kind::Doubles(array.as_primitive::<Float64Type>().values()),
+            DataType::Utf8 => {
+                let strings = array.as_string::<i32>();
+                let (offsets, data) = (strings.value_offsets(), strings.value_data());
+                let used = &data[offsets[0] as usize..offsets[strings.len()] as usize];
+                if format == Format::Csv && !csv::needs_quotes(used) { Kind::Plain(offsets, data) } else { Kind::Strings(strings) }
+            }
+            _ => Kind::Other(Box::new(Rare::new(array))),
+        };
+        Self { format, nulls: array.logical_nulls().filter(|nulls| nulls.null_count() > 0), kind }
+    }
+
+    #[inline]
+    pub fn write(&mut self, row: usize, out: &mut Vec<u8>) {
+        if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+            return out.extend_from_slice(match self.format {
+                Format::Csv => b"",
+                Format::Json => b"null",
+                Format::Table => b"NULL",
+            });
+        }
+        match &mut self.kind {
+            Kind::Integers(values) => write_integer(values[row], out),
+            Kind::Timestamps(values, writer) if self.format == Format::Json => {
+                out.push(b'"');
+                writer.write(values[row], out);
+                out.push(b'"');
+            }
+            Kind::Timestamps(values, writer) => writer.write(values[row], out),
+            Kind::Plain(offsets, data) => {
+                let (rest, length) = (&data[offsets[row] as usize..], (offsets[row + 1] - offsets[row]) as usize);
+                match rest.first_chunk::<16>() {
+                    Some(chunk) if (1..=16).contains(&length) => write_first(chunk, length, out),
+                    _ => csv::write_field(&rest[..length], out),
+                }
+            }
+            Kind::Strings(strings) => write_text(self.format, strings.value(row), out),
+            Kind::Doubles(values) => write_float(self.format, values[row], out),
+            Kind::Other(rare) => rare.write(self.format, row, out),
+        }
+    }
+}
+
+impl<'a> Rare<'a> {
+    fn new(array: &'a dyn Array) -> Self {
+        let json = |array| Values::new(Format::Json, array);
+        match array.data_type() {
+            DataType::Float32 => Self::Floats(array.as_primitive::<Float32Type>().values()),
+            DataType::Boolean => Self::Booleans(array.as_boolean()),
+            DataType::Decimal128(..) => Self::Decimals(array.as_primitive()),
+            DataType::Struct(fields) => {
+                let members = fields.iter().zip(array.as_struct().columns());
+                Self::Struct(members.map(|(field, column)| (field.name().as_str(), json(&**column))).collect())
+            }
+            DataType::List(_) => Self::List(array.as_list(), json(&**array.as_list::<i32>().values())),
+            DataType::Map(..) => {
+                let map = array.as_map();
+                Self::Map(map, Values::new(Format::Json, map.keys()), json(&**map.values()))
+            }
+            _ => Self::Displayed(ArrayFormatter::try_new(array, &const { FormatOptions::new() }).ok()),
+        }
+    }
+
+    fn write(&mut self, format: Format, row: usize, out: &mut Vec<u8>) {
+        match self {
+            Self::Floats(values) => write_float(format, values[row], out),
+            Self::Booleans(values) => out.extend_from_slice(if values.value(row) { b"true" } else { b"false" }),
+            Self::Decimals(values) => write_decimal(values.value(row), values.scale().max(0) as usize, out),
+            Self::Displayed(formatter) => {
+                let text = formatter.as_ref().map(|formatter| formatter.value(row).to_string());
+                write_text(format, &text.unwrap_or_default(), out);
+            }
+            nested => {
+                let start = out.len();
+                nested.write_nested(row, out);
+                if format != Format::Json {
+                    let json = out.split_off(start);
+                    write_text(format, &String::from_utf8_lossy(&json), out);
+                }
+            }
+        }
+    }
+
+    fn write_nested(&mut self, row: usize, out: &mut Vec<u8>) {
+        let items = |offsets: &[i32]| offsets[row] as usize..offsets[row + 1] as usize;
+        match self {
+            Self::Struct(members) => write_joined(*b"{}", members, out, |(name, values), out| {
+                write_text(Format::Json, name, out);
+                out.push(b':');
+                values.write(row, out);
+            }),
+            Self::List(lists, values) => {
+                write_joined(*b"[]", items(lists.value_offsets()), out, |item, out| values.write(item, out));
+            }
+            Self::Map(maps, keys, values) => write_joined(*b"{}", items(maps.value_offsets()), out, |item, out| {
+                let start = out.len();
+                keys.write(item, out);
+                if out[start] != b'"' {
+                    let key = out.split_off(start);
+                    write_text(Format::Json, &String::from_utf8_lossy(&key), out);
+                }
+                out.push(b':');
+                values.write(item, out);
+            }),
+            _ => unreachable!("the other kinds are not nested"),
+        }
+    }
+}
+
+fn write_joined<T>(
+    [open, close]: [u8; 2],
+    items: impl IntoIterator<Item = T>,
+    out: &mut Vec<u8>,
+    mut write: impl FnMut(T, &mut Vec<u8>),
+) {
+    out.push(open);
+    for (index, item) in items.into_iter().enumerate() {
+        out.extend((index > 0).then_some(b','));
+        write(item, out);
+    }
+    out.push(close);
+}
+
+pub(super) fn write_text(format: Format, text: &str, out: &mut Vec<u8>) {
+    match format {
+        Format::Csv => csv::write_field(text.as_bytes(), out),
+        // Writing to a vector cannot fail.
+        Format::Json => _ = serde_json::to_writer(out, text),
+        Format::Table => table::write_cell(text, out),
+    }
+}
+
+/// A copy of fixed length is a single instruction.
+#[inline]
+fn write_first<const N: usize>(bytes: &[u8; N], length: usize, out: &mut Vec<u8>) {
+    let end = out.len() + length;
+    out.extend_from_slice(bytes);
+    out.truncate(end);
+}
+
+/// Up to eight digits are worked out side by side in one word.
+#[inline]
+fn write_integer(value: i64, out: &mut Vec<u8>) {
+    let Ok(value @ ..100_000_000) = u64::try_from(value) else {
+        return out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+    };
+    let fours = (value / 10_000) | (value % 10_000) << 32;
+    let hundreds = (fours * 10_486) >> 20 & 0x7f_0000_007f;
+    let pairs = hundreds | (fours - hundreds * 100) << 16;
+    let tens = (pairs * 103) >> 10 & 0x000f_000f_000f_000f;
+    let digits = tens | (pairs - tens * 10) << 8;
+    let zeros = (digits | 1 << 56).trailing_zeros() / 8;
+    write_first(&((digits | 0x3030_3030_3030_3030) >> (8 * zeros)).to_le_bytes(), 8 - zeros as usize, out);
+}
+
+/// The shortest text that reads back as the same number. JSON has NaN and infinities as strings.
+fn write_float<F: zmij::Float + Into<f64>>(format: Format, value: F, out: &mut Vec<u8>) {
+    match value.into() {
+        f64::INFINITY => write_text(format, "Infinity", out),
+        f64::NEG_INFINITY => write_text(format, "-Infinity", out),
+        wide if wide.is_nan() => write_text(format, "NaN", out),
+        _ => out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes()),
+    }
+}
+
+fn write_decimal(value: i128, scale: usize, out: &mut Vec<u8>) {
+    let sign = if value < 0 { "-" } else { "" };
+    // Writing to a vector cannot fail.
+    let _ = write!(out, "{sign}{:0width$}", value.unsigned_abs(), width = scale + 1);
+    if scale > 0 {
+        out.insert(out.len() - scale, b'.');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    use super::*;
+
+    #[test]
+    fn integers_print_as_the_standard_library_prints_them() {
+        let mut rng = StdRng::seed_from_u64(8);
+        let random = (0..50_000).map(|_| rng.random::<i64>() >> rng.random_range(0..64));
+        for value in random.chain(0..10_001).chain([99_999_999, 100_000_000, i64::MIN]) {
+            let mut text = Vec::new();
+            write_integer(value, &mut text);
+            assert_eq!(text, value.to_string().as_bytes());
+        }
+    }
+
+    #[test]
+    fn decimals_keep_their_scale() {
+        for (value, scale, expected) in [(-5, 2, "-0.05"), (1500, 2, "15.00"), (0, 0, "0")] {
+            let mut text = Vec::new();
+            write_decimal(value, scale, &mut text);
+            assert_eq!(text, expected.as_bytes());
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! One operator's state on one worker: the writing end of a [`SegmentTrace`].
+//!
+//! A batch adds at most one segment, and the frontier drops whole segments. When what is held for
+//! nothing (expired entries beside live ones, superseded versions, many tiny segments) outweighs
+//! what is live, the live entries are written again, cut by expiry. So memory follows the live
+//! state and not the history, at a constant cost an entry.
+
+use std::{collections::VecDeque, rc::Rc};
+
+use differential_dataflow::Data;
+use differential_dataflow::operators::arrange::{TraceAgent, TraceWriter};
+use differential_dataflow::trace::{Description, Span, Trace, TraceReader};
+use serde::Serialize;
+use timely::dataflow::operators::generic::OperatorInfo;
+use timely::progress::{Antichain, Stamp, Timestamp};
+
+use super::index::Index;
+use super::segment::{Segment, has_expired};
+use super::{Column, Entries, Keys, Lifetime, SegmentBatch, SegmentTrace};
+use crate::time::{END_OF_TIME, NO_TIME, Time};
+
+/// Waste of fewer entries than this is not worth a merge.
+const SLACK: usize = 1024;
+const MERGED_SEGMENT_ROWS: usize = 1 << 16;
+
+/// Gives the value that stock operators see beside each entry's key.
+pub(crate) type Presenter<K, V, P> = Rc<dyn Fn(&Entries<K, V>) -> Vec<P>>;
+
+/// How much state is held, including entries that have expired but share a segment with live ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct StateSize {
+    /// Keys, groups and partial results.
+    pub rows: u64,
+    /// The size of their columns and indexes, without memory that keys and accumulators point to.
+    pub bytes: u64,
+}
+
+pub(super) struct Held<K, V> {
+    pub segment: Rc<Segment<K, V>>,
+    /// Marks the entries that have a newer version. Empty if none has.
+    superseded: Vec<bool>,
+    superseded_count: usize,
+}
+
+impl<K: Keys, V: Column> Held<K, V> {
+    pub fn supersede(&mut self, rows: &[u32]) {
+        self.superseded.resize(self.segment.entries.len(), false);
+        rows.iter().for_each(|&row| self.superseded[row as usize] = true);
+        self.superseded_count += rows.len();
+    }
+
+    pub fn live_rows(&self, lifetime: Lifetime, watermark: i64) -> impl Iterator<Item = u32> {
+        let times = self.segment.entries.times.iter().enumerate();
+        let live = times.filter(move |&(row, &time)| {
+            !lifetime.is_over(time, watermark) && self.superseded.get(row) != Some(&true)
+        });
+        live.map(|(row, _)| row as u32)
+    }
+}
+
+pub(crate) struct Arrangement<K: Keys, V, P: Data> {
+    pub(super) shape: Entries<K, V>,
+    pub(super) lifetime: Lifetime,
+    /// The open batch, and the watermark before it.
+    pub(super) now: Time,
+    /// Segments in order of arrival, numbered from `first_number`. A dropped one leaves a hole.
+    pub(super) held: VecDeque<Option<Held<K, V>>>,
+    pub(super) first_number: u32,
+    pub(super) index: Index,
+    /// Whether stock operators read the trace.
+    pub(super) shared: bool,
+    added: Option<Rc<Segment<K, V>>>,
+    rows_after_merge: usize,
+    present: Presenter<K, V, P>,
+    writer: TraceWriter<SegmentTrace<K::Key, P>>,
+    reader: TraceAgent<SegmentTrace<K::Key, P>>,
+}
+
+impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
+    pub fn new(
+        operator: OperatorInfo,
+        shape: Entries<K, V>,
+        lifetime: Lifetime,
+        present: Presenter<K, V, P>,
+    ) -> Self {
+        let trace = SegmentTrace::new(operator.clone(), None, None);
+        let (reader, writer) = TraceAgent::new(trace, operator, None);
+        Self {
+            shape,
+            lifetime,
+            now: Time::minimum(),
+            held: VecDeque::new(),
+            first_number: 0,
+            index: Index::default(),
+            shared: false,
+            added: None,
+            rows_after_merge: 0,
+            present,
+            writer,
+            reader,
+        }
+    }
+
+    /// A handle for stock operators. It holds back compaction until it is advanced or dropped.
+    pub fn share(&mut self) -> TraceAgent<SegmentTrace<K::Key, P>> {
+        self.shared = true;
+        self.reader.clone()
+    }
+
+    pub fn segments(&self) -> impl Iterator<Item = &Segment<K, V>> {
+        self.held.iter().flatten().map(|held| &*held.segment)
+    }
+
+    /// A copy of the newest version of every entry that has not expired.
+    pub fn live(&self) -> Entries<K, V> {
+        let mut live = self.shape.emptied();
+        for held in self.held.iter().flatten() {
+            let rows: Vec<u32> = held.live_rows(self.lifetime, self.now.inner).collect();
+            live.extend_from(&held.segment.entries, &rows);
+        }
+        live
+    }
+
+    pub fn size(&self) -> StateSize {
+        let bytes =
+            self.segments().map(|segment| segment.bytes).sum::<usize>() + self.index.bytes();
+        StateSize { rows: self.rows() as u64, bytes: bytes as u64 }
+    }
+
+    /// Adds the open batch's entries. A batch does so at most once.
+    pub fn insert(&mut self, entries: Entries<K, V>, replaces: Option<Entries<K, V>>) {
+        if !entries.is_empty() {
+            debug_assert!(self.added.is_none());
+            self.added = Some(self.hold(entries, replaces));
+        }
+    }
+
+    /// Ends the open batch: the frontier moves to `next`, and frees what it passes.
+    pub fn advance(&mut self, next: Time) {
+        self.advance_combining(next, None::<fn(_) -> _>);
+    }
+
+    /// As [`Self::advance`], for state in which `combine` can join entries of equal key and time.
+    pub fn advance_combining(
+        &mut self,
+        next: Time,
+        combine: Option<impl FnOnce(Entries<K, V>) -> Entries<K, V>>,
+    ) {
+        let lower = std::mem::replace(&mut self.now, next);
+        let mut batch = self.added.take().map(|segment| self.batch_of(segment));
+        self.drop_expired();
+        let doubled = combine.is_some() && self.rows() > 2 * self.rows_after_merge + SLACK;
+        if doubled || self.is_wasteful() {
+            let live = self.live();
+            let merged = self.replace_all(match combine {
+                Some(combine) => combine(live),
+                None => live,
+            });
+            batch.get_or_insert_with(|| SegmentBatch::new(NO_TIME, Vec::new)).offer_merged(merged);
+        }
+
+        let upper = Antichain::from_elem(next);
+        let since = Antichain::from_elem(Time::minimum());
+        let description = Description::new(Antichain::from_elem(lower), upper.clone(), since);
+        self.writer.insert(Span::new(description, batch), Stamp::from_elem(lower));
+        self.reader.set_logical_compaction(upper.borrow());
+        self.reader.set_physical_compaction(upper.borrow());
+    }
+
+    pub(super) fn rows(&self) -> usize {
+        self.segments().map(|segment| segment.entries.len()).sum()
+    }
+
+    fn hold(
+        &mut self,
+        entries: Entries<K, V>,
+        replaces: Option<Entries<K, V>>,
+    ) -> Rc<Segment<K, V>> {
+        let segment = Rc::new(Segment::new(entries, replaces, self.now, self.lifetime));
+        let held =
+            Held { segment: Rc::clone(&segment), superseded: Vec::new(), superseded_count: 0 };
+        self.held.push_back(Some(held));
+        segment
+    }
+
+    fn drop_expired(&mut self) {
+        for slot in &mut self.held {
+            slot.take_if(|held| has_expired(held.segment.expiry, self.now.inner));
+        }
+        while self.held.pop_front_if(|slot| slot.is_none()).is_some() {
+            self.first_number = self.first_number.wrapping_add(1);
+        }
+        if self.held.is_empty() {
+            self.index.clear();
+        }
+    }
+
+    fn is_wasteful(&self) -> bool {
+        let dead = |held: &Held<K, V>| {
+            held.superseded_count.max(held.segment.expired(self.lifetime, self.now.inner))
+        };
+        let dead: usize = self.held.iter().flatten().map(dead).sum();
+        let live = self.rows() - dead;
+        // Every batch visits every segment, so their number may only grow as the root of the size.
+        dead > 2 * live + SLACK || self.held.len().pow(2) > 16 * live + SLACK
+    }
+
+    fn replace_all(&mut self, entries: Entries<K, V>) -> Vec<Rc<SegmentBatch<K::Key, P>>> {
+        self.held.clear();
+        self.index.clear();
+        self.rows_after_merge = entries.len();
+        let pieces = entries.by_time(MERGED_SEGMENT_ROWS);
+        let segments: Vec<_> = pieces.map(|piece| self.hold(piece, None)).collect();
+        segments.into_iter().map(|segment| self.batch_of(segment)).collect()
+    }
+
+    fn batch_of(&self, segment: Rc<Segment<K, V>>) -> Rc<SegmentBatch<K::Key, P>> {
+        let (present, lifetime) = (Rc::clone(&self.present), self.lifetime);
+        SegmentBatch::new(segment.expiry, move || {
+            let entered = segment.entered;
+            let mut updates = Vec::new();
+            let replaced = segment.replaces.iter().map(|entries| (entries, -1));
+            for (entries, diff) in replaced.chain([(&segment.entries, 1)]) {
+                for (row, value) in present(entries).into_iter().enumerate() {
+                    let data = (entries.keys.key(row), value);
+                    let expiry = lifetime.expiry(entries.times[row]).max(entered.inner);
+                    if expiry != END_OF_TIME {
+                        updates.push((data.clone(), Time::new(entered.outer, expiry), -diff));
+                    }
+                    updates.push((data, entered, diff));
+                }
+            }
+            updates
+        })
+    }
+}

@@ -1,0 +1,20 @@
+//! What operators remember: columns, the immutable segments made of them, and the differential
+//! trace that holds the segments until the frontier passes their expiry.
+
+mod arrangement;
+mod column;
+mod entries;
+mod groups;
+mod index;
+mod segment;
+mod trace;
+
+pub use arrangement::StateSize;
+pub(crate) use arrangement::{Arrangement, Presenter};
+pub use column::{Accumulator, Storable};
+pub(crate) use column::{Column, Keys, States, all_rows};
+pub(crate) use entries::Entries;
+pub(crate) use groups::Groups;
+pub(crate) use index::Versions;
+pub(crate) use segment::Lifetime;
+pub use trace::{SegmentBatch, SegmentCursor, SegmentTrace};
