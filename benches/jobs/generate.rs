@@ -12,7 +12,11 @@ pub fn events(path: &Path, rows: u64, keys: u64) -> io::Result<()> {
     writeln!(file, "id,ts,user_id,word,value")?;
     let mut arrivals = SmallRng::seed_from_u64(0);
     for row in 0..rows {
-        let id = if arrivals.random_ratio(1, 10) { row.saturating_sub(arrivals.random_range(0..200_000)) } else { row };
+        let id = if arrivals.random_ratio(1, 10) {
+            row.saturating_sub(arrivals.random_range(0..200_000))
+        } else {
+            row
+        };
         let mut event = SmallRng::seed_from_u64(id);
         let millis = 1_735_689_600_000 + id as i64 - event.random_range(0..5000);
         let word = (keys as f64).powf(event.random()) as u64;

@@ -18,7 +18,8 @@ struct Event {
 
 pub fn run(name: &str, input: &Path, output: &Path) -> Result<Summary, Error> {
     Job::new().run(|job| {
-        let mut events = job.source(Csv::<Event>::open(input)?).watermark(|event| event.ts, minutes(10));
+        let mut events =
+            job.source(Csv::<Event>::open(input)?).watermark(|event| event.ts, minutes(10));
         if name.starts_with("dedup") {
             events = events.deduplicate_with_time("seen", |event| event.id);
         }

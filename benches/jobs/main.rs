@@ -15,7 +15,8 @@ use ebbtide::{Error, Job, Mode, Summary};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const TABLE: &str = "CREATE TABLE events (id BIGINT, ts TIMESTAMP, user_id BIGINT, word STRING, value BIGINT,
+const TABLE: &str =
+    "CREATE TABLE events (id BIGINT, ts TIMESTAMP, user_id BIGINT, word STRING, value BIGINT,
     WATERMARK FOR ts AS ts - INTERVAL '10 minutes');";
 
 const JOBS: [(&str, &str); 5] = [
@@ -65,7 +66,8 @@ struct Arguments {
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments = Arguments::parse();
     let scratch = tempfile::tempdir()?;
-    let (generated, output) = (scratch.path().join("events.csv"), scratch.path().join("result.csv"));
+    let (generated, output) =
+        (scratch.path().join("events.csv"), scratch.path().join("result.csv"));
     if arguments.input.is_none() {
         generate::events(&generated, arguments.rows, arguments.keys)?;
     }
@@ -80,7 +82,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             let job = SqlJob::plan(&format!("{TABLE}{query}"), Mode::Append, Job::new());
             job.expect("the job is valid").input("events", input)?.run(&output, Format::Csv)
         })?;
-        let (library_millis, library_rows) = median(arguments.repeat, &output, || library::run(name, input, &output))?;
+        let (library_millis, library_rows) =
+            median(arguments.repeat, &output, || library::run(name, input, &output))?;
         assert_eq!(rows, library_rows, "{name} gives different results");
         println!("| {name} | {rows} | {sql_millis:.1} | {library_millis:.1} |");
     }

@@ -9,7 +9,7 @@ use crate::runtime::Mode;
 
 /// One operator. `state` and `freed` are empty if it keeps nothing between batches.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct ExplainRow {
+pub struct ExplainRow {
     /// 0 for the result; an operator's inputs follow it, one deeper.
     pub depth: usize,
     pub operator: String,

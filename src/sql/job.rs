@@ -23,9 +23,16 @@ pub struct SqlJob {
 impl SqlJob {
     /// Plans `sql` to run in `mode` with the settings of `job`. No file is touched.
     pub fn plan(sql: &str, mode: Mode, job: Job) -> Result<Self, SqlError> {
-        let settings = PlanSettings { mode, delay: job.replaced_delay(), keep_open: job.keeps_open() };
+        let settings =
+            PlanSettings { mode, delay: job.replaced_delay(), keep_open: job.keeps_open() };
         let plan = planner::plan(sql, settings)?;
-        Ok(Self { inputs: vec![None; plan.tables.len()], plan, job, base: PathBuf::new(), batch_column: None })
+        Ok(Self {
+            inputs: vec![None; plan.tables.len()],
+            plan,
+            job,
+            base: PathBuf::new(),
+            batch_column: None,
+        })
     }
 
     /// Sets the folder that the tables' paths start from. The default is the working folder.
@@ -36,11 +43,17 @@ impl SqlJob {
     /// Replaces a table's path by one that starts from the working folder.
     pub fn input(mut self, table: &str, path: impl Into<PathBuf>) -> Result<Self, Error> {
         let names: Vec<&str> = self.plan.tables.iter().map(|table| &*table.name).collect();
-        let Some(index) = names.iter().position(|name| name.to_lowercase() == table.to_lowercase()) else {
-            return Err(Error::Refused(format!("the job has no table {table}; it has {}", names.join(", "))));
+        let Some(index) = names.iter().position(|name| name.to_lowercase() == table.to_lowercase())
+        else {
+            return Err(Error::Refused(format!(
+                "the job has no table {table}; it has {}",
+                names.join(", ")
+            )));
         };
         if self.inputs[index].replace(path.into()).is_some() {
-            return Err(Error::Refused(format!("table {table} is given two inputs; use one folder or glob")));
+            return Err(Error::Refused(format!(
+                "table {table} is given two inputs; use one folder or glob"
+            )));
         }
         Ok(self)
     }
@@ -50,7 +63,9 @@ impl SqlJob {
         let columns = self.plan.root.schema.fields().iter().map(|field| field.name().as_str());
         let mut taken = columns.chain(self.plan.mode.has_retractions().then_some("_diff"));
         if name.is_empty() || taken.any(|column| column.eq_ignore_ascii_case(name)) {
-            return Err(Error::Refused(format!("the batch column needs a name of its own, not {name:?}")));
+            return Err(Error::Refused(format!(
+                "the batch column needs a name of its own, not {name:?}"
+            )));
         }
         Ok(Self { batch_column: Some(name.to_owned()), job: self.job.every_table(true), ..self })
     }
@@ -66,12 +81,24 @@ impl SqlJob {
     }
 
     /// Runs the job to the end of its input.
-    pub fn run(&self, destination: impl Into<Destination>, format: Format) -> Result<Summary, Error> {
+    pub fn run(
+        &self,
+        destination: impl Into<Destination>,
+        format: Format,
+    ) -> Result<Summary, Error> {
         let (plan, destination) = (&self.plan, destination.into());
-        let sources = (0..plan.tables.len()).map(|table| self.open(table)).collect::<Result<Vec<_>, _>>()?;
+        let sources =
+            (0..plan.tables.len()).map(|table| self.open(table)).collect::<Result<Vec<_>, _>>()?;
         self.job.run(|job| {
-            let (results, shape) = (render(plan, &sources, job), (plan.root.schema.fields(), plan.mode));
-            write_output(job, results, shape, (destination.clone(), format), self.batch_column.as_deref());
+            let (results, shape) =
+                (render(plan, &sources, job), (plan.root.schema.fields(), plan.mode));
+            write_output(
+                job,
+                results,
+                shape,
+                (destination.clone(), format),
+                self.batch_column.as_deref(),
+            );
             Ok(())
         })
     }
@@ -84,7 +111,9 @@ impl SqlJob {
             (None, Some(path)) => (self.base.as_path(), Path::new(path)),
             (None, None) => {
                 let name = &table.name;
-                return Err(Error::Refused(format!("table {name} has no path; give it one, or pass --input {name}=PATH")));
+                return Err(Error::Refused(format!(
+                    "table {name} has no path; give it one, or pass --input {name}=PATH"
+                )));
             }
         };
         TableSource::open(table, base, path).map(|source| Some(Arc::new(source)))

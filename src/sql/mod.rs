@@ -1,4 +1,15 @@
+//! SQL jobs: a job file is planned into plain data, which is then built from the shared operators.
+
+mod dataflow;
 mod explain;
 mod expression;
+mod job;
 mod plan;
 mod planner;
+mod print;
+
+pub use dataflow::Format;
+pub use explain::ExplainRow;
+pub use job::SqlJob;
+pub use planner::SqlError;
+pub use print::print_table;

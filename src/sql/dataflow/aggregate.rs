@@ -3,8 +3,8 @@
 use std::{borrow::Cow, sync::Arc};
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, RecordBatch, RecordBatchOptions,
-    TimestampMicrosecondArray,
+    Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, RecordBatch,
+    RecordBatchOptions, TimestampMicrosecondArray,
 };
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, SchemaRef};
@@ -35,7 +35,8 @@ impl SqlAggregation {
     pub fn new(plan: &Aggregate, output: SchemaRef) -> Self {
         let input = &plan.input.schema;
         let with_type = |call: &AggregateCall| {
-            let kind = call.arguments.first().map(|&column| input.field(column).data_type().clone());
+            let kind =
+                call.arguments.first().map(|&column| input.field(column).data_type().clone());
             (call.clone(), kind.unwrap_or(DataType::Null))
         };
         Self {
@@ -71,15 +72,30 @@ impl Aggregation for SqlAggregation {
         self.keys.encode(rows)
     }
 
-    fn add(&self, states: &mut StateColumns, groups: &[u32], block: &Block<RecordBatch>) -> Result<(), Error> {
-        states.0.iter_mut().zip(&self.calls).for_each(|(states, (call, _))| add(states, groups, call, block));
+    fn add(
+        &self,
+        states: &mut StateColumns,
+        groups: &[u32],
+        block: &Block<RecordBatch>,
+    ) -> Result<(), Error> {
+        states
+            .0
+            .iter_mut()
+            .zip(&self.calls)
+            .for_each(|(states, (call, _))| add(states, groups, call, block));
         Ok(())
     }
 
     fn finish(&self, groups: &Entries<PackedKeys, StateColumns>) -> Result<RecordBatch, Error> {
         let shifted = |by: i64| -> ArrayRef {
-            let nulls = groups.times.contains(&NO_TIME).then(|| groups.times.iter().map(|&time| time != NO_TIME).collect());
-            Arc::new(TimestampMicrosecondArray::new(groups.times.iter().map(|time| time + by).collect(), nulls))
+            let nulls = groups
+                .times
+                .contains(&NO_TIME)
+                .then(|| groups.times.iter().map(|&time| time != NO_TIME).collect());
+            Arc::new(TimestampMicrosecondArray::new(
+                groups.times.iter().map(|time| time + by).collect(),
+                nulls,
+            ))
         };
         let mut columns = match self.grouping {
             Grouping::Whole => vec![],
@@ -88,7 +104,8 @@ impl Aggregation for SqlAggregation {
         };
         columns.extend(self.keys.decode(&groups.keys));
         for (states, (call, kind)) in groups.values.0.iter().zip(&self.calls) {
-            let column = finish(states, call, kind).map_err(|row| self.overflow(call, groups, row))?;
+            let column =
+                finish(states, call, kind).map_err(|row| self.overflow(call, groups, row))?;
             columns.push(column);
         }
         let options = RecordBatchOptions::new().with_row_count(Some(groups.len()));
@@ -108,9 +125,16 @@ impl Aggregation for SqlAggregation {
 }
 
 impl SqlAggregation {
-    fn overflow(&self, call: &AggregateCall, groups: &Entries<PackedKeys, StateColumns>, row: usize) -> Error {
-        let keys = self.keys.decode(&groups.keys).map(|key| super::write::describe_value(&key, row));
-        let time = (self.grouping != Grouping::Whole).then(|| Timestamp::from_micros(groups.times[row]).to_string());
+    fn overflow(
+        &self,
+        call: &AggregateCall,
+        groups: &Entries<PackedKeys, StateColumns>,
+        row: usize,
+    ) -> Error {
+        let keys =
+            self.keys.decode(&groups.keys).map(|key| super::write::describe_value(&key, row));
+        let time = (self.grouping != Grouping::Whole)
+            .then(|| Timestamp::from_micros(groups.times[row]).to_string());
         let group = time.into_iter().chain(keys).collect::<Vec<_>>().join(", ");
         let name = if call.function == AggregateFunction::Sum { "a sum" } else { "an average" };
         Error::BadResult(format!(
@@ -147,17 +171,31 @@ impl Taken<'_> {
     #[inline]
     fn each<S>(&self, states: &mut [S], mut add: impl FnMut(&mut S, usize)) {
         match &self.mask {
-            None => self.groups.iter().enumerate().for_each(|(row, &group)| add(&mut states[group as usize], row)),
-            Some(mask) => mask.valid_indices().for_each(|row| add(&mut states[self.groups[row] as usize], row)),
+            None => self
+                .groups
+                .iter()
+                .enumerate()
+                .for_each(|(row, &group)| add(&mut states[group as usize], row)),
+            Some(mask) => mask
+                .valid_indices()
+                .for_each(|row| add(&mut states[self.groups[row] as usize], row)),
         }
     }
 
-    fn words<const GREATEST: bool>(&self, states: &mut [Extreme<i64, GREATEST>], values: &dyn Array) {
+    fn words<const GREATEST: bool>(
+        &self,
+        states: &mut [Extreme<i64, GREATEST>],
+        values: &dyn Array,
+    ) {
         let words = words_of(values);
         self.each(states, |best, row| best.add(&words[row]));
     }
 
-    fn bytes<const GREATEST: bool>(&self, states: &mut [Extreme<Vec<u8>, GREATEST>], values: &dyn Array) {
+    fn bytes<const GREATEST: bool>(
+        &self,
+        states: &mut [Extreme<Vec<u8>, GREATEST>],
+        values: &dyn Array,
+    ) {
         let bytes = Bytes::of(values);
         self.each(states, |best, row| best.add(bytes.get(row)));
     }
@@ -177,12 +215,19 @@ impl Taken<'_> {
 fn add(states: &mut StateColumn, groups: &[u32], call: &AggregateCall, block: &Block<RecordBatch>) {
     let argument = |index: usize| &**block.rows.column(call.arguments[index]);
     // A pick may return a NULL value, but skips a NULL ordering.
-    let first_needed = usize::from(matches!(call.function, AggregateFunction::MinBy | AggregateFunction::MaxBy));
+    let first_needed =
+        usize::from(matches!(call.function, AggregateFunction::MinBy | AggregateFunction::MaxBy));
     let filter = call.filter.map(|column| block.rows.column(column).as_boolean());
-    let masks = (first_needed..call.arguments.len())
-        .map(|index| argument(index).logical_nulls())
-        .chain(filter.into_iter().flat_map(|filter| [filter.nulls().cloned(), Some(filter.values().clone().into())]));
-    let taken = Taken { groups, mask: masks.fold(None, |all, mask| NullBuffer::union(all.as_ref(), mask.as_ref())) };
+    let masks =
+        (first_needed..call.arguments.len()).map(|index| argument(index).logical_nulls()).chain(
+            filter
+                .into_iter()
+                .flat_map(|filter| [filter.nulls().cloned(), Some(filter.values().clone().into())]),
+        );
+    let taken = Taken {
+        groups,
+        mask: masks.fold(None, |all, mask| NullBuffer::union(all.as_ref(), mask.as_ref())),
+    };
     let floats = || &**argument(0).as_primitive::<Float64Type>().values();
 
     match states {
@@ -206,24 +251,37 @@ fn add(states: &mut StateColumn, groups: &[u32], call: &AggregateCall, block: &B
         StateColumn::GreatestWord(states) => taken.words(states, argument(0)),
         StateColumn::LeastBytes(states) => taken.bytes(states, argument(0)),
         StateColumn::GreatestBytes(states) => taken.bytes(states, argument(0)),
-        StateColumn::PickLeast(states) => taken.picks(states, [argument(0), argument(1)], &block.positions),
-        StateColumn::PickGreatest(states) => taken.picks(states, [argument(0), argument(1)], &block.positions),
+        StateColumn::PickLeast(states) => {
+            taken.picks(states, [argument(0), argument(1)], &block.positions)
+        }
+        StateColumn::PickGreatest(states) => {
+            taken.picks(states, [argument(0), argument(1)], &block.positions)
+        }
     }
 }
 
 /// The results, or the first row whose result overflows.
-fn finish(states: &StateColumn, call: &AggregateCall, argument: &DataType) -> Result<ArrayRef, usize> {
+fn finish(
+    states: &StateColumn,
+    call: &AggregateCall,
+    argument: &DataType,
+) -> Result<ArrayRef, usize> {
     fn floats<S>(states: &[S], result: impl Fn(&S) -> Option<f64>) -> ArrayRef {
         Arc::new(states.iter().map(result).collect::<Float64Array>())
     }
     let (kind, is_mean) = (&call.result, call.function == AggregateFunction::Avg);
     Ok(match states {
-        StateColumn::Count(counts) => Arc::new(Int64Array::from_iter_values(counts.iter().map(|count| count.0))),
+        StateColumn::Count(counts) => {
+            Arc::new(Int64Array::from_iter_values(counts.iter().map(|count| count.0)))
+        }
         StateColumn::IntegerSum(sums) => match (kind, argument) {
             (&DataType::Decimal128(precision, scale), &DataType::Decimal128(_, argument_scale)) => {
                 let limit = 10u128.pow(precision.into());
-                let result = |sum: &IntegerSum| if is_mean { decimal_mean(sum, scale - argument_scale) } else { sum.total() };
-                let (values, nulls) = checked(sums, |sum| result(sum).filter(|value| value.unsigned_abs() < limit))?;
+                let result = |sum: &IntegerSum| {
+                    if is_mean { decimal_mean(sum, scale - argument_scale) } else { sum.total() }
+                };
+                let (values, nulls) =
+                    checked(sums, |sum| result(sum).filter(|value| value.unsigned_abs() < limit))?;
                 Arc::new(Decimal128Array::new(values.into(), nulls).with_data_type(kind.clone()))
             }
             _ if is_mean => floats(sums, IntegerSum::mean),
@@ -232,17 +290,31 @@ fn finish(states: &StateColumn, call: &AggregateCall, argument: &DataType) -> Re
                 Arc::new(Int64Array::new(values.into(), nulls))
             }
         },
-        StateColumn::FloatSum(sums) => floats(sums, |sum| if is_mean { sum.mean() } else { sum.total() }),
+        StateColumn::FloatSum(sums) => {
+            floats(sums, |sum| if is_mean { sum.mean() } else { sum.total() })
+        }
         StateColumn::Moments(moments) => floats(moments, |moments| match call.function {
             AggregateFunction::Spread { sample, root } => moments.spread(sample, root),
             _ => unreachable!("only a spread keeps moments"),
         }),
-        StateColumn::LeastWord(states) => from_optional_words(kind, states.iter().map(|best| best.0)),
-        StateColumn::GreatestWord(states) => from_optional_words(kind, states.iter().map(|best| best.0)),
-        StateColumn::LeastBytes(states) => from_bytes(kind, states.iter().map(|best| best.0.as_deref())),
-        StateColumn::GreatestBytes(states) => from_bytes(kind, states.iter().map(|best| best.0.as_deref())),
-        StateColumn::PickLeast(states) => from_bytes(kind, states.iter().map(|best| best.value()?.as_deref())),
-        StateColumn::PickGreatest(states) => from_bytes(kind, states.iter().map(|best| best.value()?.as_deref())),
+        StateColumn::LeastWord(states) => {
+            from_optional_words(kind, states.iter().map(|best| best.0))
+        }
+        StateColumn::GreatestWord(states) => {
+            from_optional_words(kind, states.iter().map(|best| best.0))
+        }
+        StateColumn::LeastBytes(states) => {
+            from_bytes(kind, states.iter().map(|best| best.0.as_deref()))
+        }
+        StateColumn::GreatestBytes(states) => {
+            from_bytes(kind, states.iter().map(|best| best.0.as_deref()))
+        }
+        StateColumn::PickLeast(states) => {
+            from_bytes(kind, states.iter().map(|best| best.value()?.as_deref()))
+        }
+        StateColumn::PickGreatest(states) => {
+            from_bytes(kind, states.iter().map(|best| best.value()?.as_deref()))
+        }
     })
 }
 
@@ -255,7 +327,10 @@ fn checked<T: Default>(
     for (row, sum) in sums.iter().enumerate() {
         values.push(if sum.count == 0 { T::default() } else { result(sum).ok_or(row)? });
     }
-    let nulls = sums.iter().any(|sum| sum.count == 0).then(|| sums.iter().map(|sum| sum.count > 0).collect());
+    let nulls = sums
+        .iter()
+        .any(|sum| sum.count == 0)
+        .then(|| sums.iter().map(|sum| sum.count > 0).collect());
     Ok((values, nulls))
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray, NullBufferBuilder, PrimitiveArray, StringArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Field, Float32Type, Float64Type, Int8Type, Int16Type,
-    Int32Type, Int64Type, TimestampMicrosecondType,
+    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Field, Float32Type, Float64Type,
+    Int8Type, Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
 };
 
 use crate::io::cells::{Cell, Cells};
@@ -40,14 +40,19 @@ impl Converter<'_> {
             DataType::Int8 => self.primitives::<Int8Type>(narrow),
             DataType::Float64 => self.primitives::<Float64Type>(|cell| parse_float(cell.bytes())),
             DataType::Float32 => self.primitives::<Float32Type>(|cell| parse_float(cell.bytes())),
-            DataType::Date32 => self.primitives::<Date32Type>(|cell| parse_date(cell.bytes().trim_ascii())),
-            DataType::Decimal128(precision, scale) => {
-                self.primitives::<Decimal128Type>(|cell| parse_decimal(cell.bytes(), precision, scale))
+            DataType::Date32 => {
+                self.primitives::<Date32Type>(|cell| parse_date(cell.bytes().trim_ascii()))
             }
-            DataType::Timestamp(..) => match format.iso() {
-                Some(mut parser) => self.primitives::<TimestampMicrosecondType>(|cell| parser.parse(cell.bytes())),
-                None => self.primitives::<TimestampMicrosecondType>(|cell| format.parse(cell.bytes())),
-            },
+            DataType::Decimal128(precision, scale) => self
+                .primitives::<Decimal128Type>(|cell| parse_decimal(cell.bytes(), precision, scale)),
+            DataType::Timestamp(..) => {
+                match format.iso() {
+                    Some(mut parser) => self
+                        .primitives::<TimestampMicrosecondType>(|cell| parser.parse(cell.bytes())),
+                    None => self
+                        .primitives::<TimestampMicrosecondType>(|cell| format.parse(cell.bytes())),
+                }
+            }
             DataType::Boolean => {
                 let (values, nulls) = self.values(|cell| parse_boolean(cell.bytes()));
                 Arc::new(BooleanArray::new(values.into(), nulls))
@@ -56,19 +61,30 @@ impl Converter<'_> {
         }
     }
 
-    fn primitives<T: ArrowPrimitiveType>(&mut self, parse: impl FnMut(Cell) -> Option<T::Native>) -> ArrayRef {
+    fn primitives<T: ArrowPrimitiveType>(
+        &mut self,
+        parse: impl FnMut(Cell) -> Option<T::Native>,
+    ) -> ArrayRef {
         let (values, nulls) = self.values(parse);
-        Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(self.field.data_type().clone()))
+        Arc::new(
+            PrimitiveArray::<T>::new(values.into(), nulls)
+                .with_data_type(self.field.data_type().clone()),
+        )
     }
 
     #[inline]
-    fn values<T: Default>(&mut self, mut parse: impl FnMut(Cell) -> Option<T>) -> (Vec<T>, Option<NullBuffer>) {
+    fn values<T: Default>(
+        &mut self,
+        mut parse: impl FnMut(Cell) -> Option<T>,
+    ) -> (Vec<T>, Option<NullBuffer>) {
         let (null, mut missing) = (self.options.null.as_deref().map(str::as_bytes), Vec::new());
         let values = self.cells.column(self.column).enumerate().map(|(row, cell)| {
-            cell.filter(|cell| null != Some(cell.bytes())).and_then(&mut parse).unwrap_or_else(|| {
-                missing.push(row);
-                T::default()
-            })
+            cell.filter(|cell| null != Some(cell.bytes())).and_then(&mut parse).unwrap_or_else(
+                || {
+                    missing.push(row);
+                    T::default()
+                },
+            )
         });
         let values: Vec<T> = values.collect();
         for &index in &missing {
@@ -83,7 +99,8 @@ impl Converter<'_> {
 
     fn strings(&self) -> ArrayRef {
         let (null, mut missing) = (self.options.null.as_deref().map(str::as_bytes), Vec::new());
-        let (mut text, mut ends) = (Vec::with_capacity(self.cells.rows() * 12), Vec::with_capacity(self.cells.rows() + 1));
+        let (mut text, mut ends) =
+            (Vec::with_capacity(self.cells.rows() * 12), Vec::with_capacity(self.cells.rows() + 1));
         ends.push(0);
         ends.extend(self.cells.column(self.column).enumerate().map(|(row, cell)| {
             match cell.filter(|cell| null != Some(cell.bytes())) {
@@ -104,7 +121,9 @@ impl Converter<'_> {
     #[cold]
     fn problem(&self, text: &[u8]) -> String {
         let kind = self.field.data_type();
-        let is_null_word = ["na", "n/a", "null", "none", "\\n", "-"].iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()));
+        let is_null_word = ["na", "n/a", "null", "none", "\\n", "-"]
+            .iter()
+            .any(|word| text.eq_ignore_ascii_case(word.as_bytes()));
         let advice = match kind {
             _ if is_null_word => format!("; if it stands for NULL, set null = '{}'", text.escape_ascii()),
             DataType::Timestamp(..) if text.iter().all(u8::is_ascii_digit) => {
@@ -116,7 +135,12 @@ impl Converter<'_> {
             }
             _ => String::new(),
         };
-        format!("column {}: cannot read {} as {}{advice}", self.field.name(), quote(text), type_name(kind))
+        format!(
+            "column {}: cannot read {} as {}{advice}",
+            self.field.name(),
+            quote(text),
+            type_name(kind)
+        )
     }
 }
 

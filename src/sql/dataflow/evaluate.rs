@@ -10,7 +10,11 @@ use crate::runtime::{BadRecord, Block, Error};
 use crate::sql::expression::describe_error;
 use crate::sql::plan::Expression;
 
-pub(super) fn project(rows: &RecordBatch, columns: &[Expression], schema: &SchemaRef) -> Result<RecordBatch> {
+pub(super) fn project(
+    rows: &RecordBatch,
+    columns: &[Expression],
+    schema: &SchemaRef,
+) -> Result<RecordBatch> {
     let evaluate = |column: &Expression| column.evaluate(rows)?.into_array(rows.num_rows());
     let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
     let columns = columns.iter().map(evaluate).collect::<Result<_>>()?;
@@ -44,8 +48,11 @@ pub(super) fn failures<T>(
         loop {
             let (start, length) = suspects.pop()?;
             match evaluate(&rows.slice(start, length)) {
-                Err(error) if length == 1 => return Some(BadRecord { index: start, problem: describe_error(&error) }),
-                Err(_) if length > 1 => suspects.extend([(start + length / 2, length - length / 2), (start, length / 2)]),
+                Err(error) if length == 1 => {
+                    return Some(BadRecord { index: start, problem: describe_error(&error) });
+                }
+                Err(_) if length > 1 => suspects
+                    .extend([(start + length / 2, length - length / 2), (start, length / 2)]),
                 _ => {}
             }
         }

@@ -6,7 +6,9 @@
 use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryBuilder, Decimal128Array, RecordBatch, StringArray};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryBuilder, Decimal128Array, RecordBatch, StringArray,
+};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Decimal128Type, Schema};
 use serde::{Deserialize, Serialize};
@@ -39,7 +41,8 @@ impl PackedKeys {
     #[inline]
     fn tail(&self, row: usize) -> &[u8] {
         let Some(&end) = self.tail_ends.get(row) else { return &[] };
-        &self.tails[row.checked_sub(1).map_or(0, |before| self.tail_ends[before]) as usize..end as usize]
+        &self.tails
+            [row.checked_sub(1).map_or(0, |before| self.tail_ends[before]) as usize..end as usize]
     }
 
     #[inline]
@@ -82,7 +85,9 @@ impl Column for PackedKeys {
                 let slots = self.heads[start..].as_chunks_mut::<2>().0;
                 slots.iter_mut().zip(rows).for_each(|(slot, &row)| *slot = pairs[row as usize]);
             }
-            _ => rows.iter().for_each(|&row| self.heads.extend_from_slice(other.head(row as usize))),
+            _ => {
+                rows.iter().for_each(|&row| self.heads.extend_from_slice(other.head(row as usize)))
+            }
         }
         if self.tails.is_empty() && other.tails.is_empty() {
             self.len += rows.len();
@@ -182,7 +187,9 @@ impl KeyCodec {
             let array = rows.column(*column);
             let slots = keys.heads.chunks_exact_mut(self.width).map(|head| &mut head[*word..]);
             let long_strings = match kind {
-                DataType::Utf8 => pack_strings(array.as_string(), slots).then(|| array.as_string::<i32>()),
+                DataType::Utf8 => {
+                    pack_strings(array.as_string(), slots).then(|| array.as_string::<i32>())
+                }
                 DataType::Decimal128(..) => {
                     let values = array.as_primitive::<Decimal128Type>().values();
                     slots.zip(values).for_each(|(slot, &value)| put_pair(slot, value as u128));
@@ -192,12 +199,16 @@ impl KeyCodec {
                     // So that -0.0 and 0.0 are one key.
                     let alias = if kind.is_floating() { rank_of_float(-0.0) } else { 0 };
                     let words = words_of(array);
-                    slots.zip(&*words).for_each(|(slot, &word)| slot[0] = if word == alias { 0 } else { word as u64 });
+                    slots.zip(&*words).for_each(|(slot, &word)| {
+                        slot[0] = if word == alias { 0 } else { word as u64 }
+                    });
                     None
                 }
             };
             let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);
-            for row in nulls.iter().flat_map(|nulls| (0..nulls.len()).filter(|&row| nulls.is_null(row))) {
+            for row in
+                nulls.iter().flat_map(|nulls| (0..nulls.len()).filter(|&row| nulls.is_null(row)))
+            {
                 keys.heads[row * self.width + word..][..if is_word(kind) { 1 } else { 2 }].fill(0);
             }
             if nulls.is_some() || long_strings.is_some() {
@@ -227,7 +238,10 @@ impl KeyCodec {
         self.columns.iter().enumerate().map(move |(number, (_, kind, word))| {
             let slots = keys.heads.chunks_exact(self.width).map(|head| &head[*word..]);
             let is_valid = |row| keys.exception(row, number) != Some(None);
-            let nulls = || (!keys.tails.is_empty()).then(|| (0..keys.len).map(is_valid).collect::<NullBuffer>());
+            let nulls = || {
+                (!keys.tails.is_empty())
+                    .then(|| (0..keys.len).map(is_valid).collect::<NullBuffer>())
+            };
             match kind {
                 DataType::Utf8 => {
                     let mut strings = BinaryBuilder::with_capacity(keys.len, keys.len * 8);
@@ -236,7 +250,9 @@ impl KeyCodec {
                         let inline = || Some(&bytes[..usize::from(bytes[INLINE_BYTES])]);
                         strings.append_option(keys.exception(row, number).unwrap_or_else(inline));
                     }
-                    Arc::new(StringArray::try_from_binary(strings.finish()).expect("keys were strings")) as ArrayRef
+                    Arc::new(
+                        StringArray::try_from_binary(strings.finish()).expect("keys were strings"),
+                    ) as ArrayRef
                 }
                 DataType::Decimal128(..) => {
                     let values = slots.map(|slot| get_pair(slot) as i128).collect();
@@ -274,7 +290,10 @@ fn pack_strings<'a>(strings: &StringArray, slots: impl Iterator<Item = &'a mut [
             has_long = true;
             continue;
         }
-        let bytes = rest.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| *rest.get(at).unwrap_or(&0)));
+        let bytes = rest
+            .first_chunk()
+            .copied()
+            .unwrap_or_else(|| std::array::from_fn(|at| *rest.get(at).unwrap_or(&0)));
         put_pair(slot, u128::from_le_bytes(bytes) & MASKS[length] | (length as u128) << 120);
     }
     has_long
@@ -289,13 +308,27 @@ mod tests {
 
     #[test]
     fn keys_are_the_same_exactly_when_their_values_are() {
-        let texts = [None, Some(""), Some("\0"), Some("fifteen bytes.."), Some("sixteen bytes..."), Some("sixteen bytes..!")];
+        let texts = [
+            None,
+            Some(""),
+            Some("\0"),
+            Some("fifteen bytes.."),
+            Some("sixteen bytes..."),
+            Some("sixteen bytes..!"),
+        ];
         let mut rng = StdRng::seed_from_u64(7);
         let mut pick = |count| (0..150).map(|_| rng.random_range(0..count)).collect::<Vec<usize>>();
         let (a, b, c) = (pick(6), pick(3), pick(6));
-        let strings = |picks: &[usize]| Arc::new(picks.iter().map(|&at| texts[at]).collect::<StringArray>()) as ArrayRef;
+        let strings = |picks: &[usize]| {
+            Arc::new(picks.iter().map(|&at| texts[at]).collect::<StringArray>()) as ArrayRef
+        };
         let numbers: Int32Array = b.iter().map(|&at| [None, Some(0), Some(-1)][at]).collect();
-        let rows = RecordBatch::try_from_iter([("a", strings(&a)), ("b", Arc::new(numbers)), ("c", strings(&c))]).unwrap();
+        let rows = RecordBatch::try_from_iter([
+            ("a", strings(&a)),
+            ("b", Arc::new(numbers)),
+            ("c", strings(&c)),
+        ])
+        .unwrap();
         let codec = KeyCodec::new(&rows.schema(), &[0, 1, 2]);
 
         let (keys, mut copied) = (codec.encode(&rows), codec.shape());

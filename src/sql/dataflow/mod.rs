@@ -35,7 +35,8 @@ impl Rows for RecordBatch {
 
     fn retain(self, keep: &[bool]) -> Self {
         let mask = arrow::buffer::BooleanBuffer::collect_bool(keep.len(), |row| keep[row]);
-        arrow::compute::filter_record_batch(&self, &BooleanArray::new(mask, None)).expect("a flag for each row")
+        arrow::compute::filter_record_batch(&self, &BooleanArray::new(mask, None))
+            .expect("a flag for each row")
     }
 
     fn split_front(&mut self, count: usize) -> Self {
@@ -78,22 +79,29 @@ impl<'scope> Renderer<'_, 'scope> {
     fn node(&self, node: &Node) -> Batches<'scope> {
         let (monitor, schema) = (self.monitor, Arc::clone(&node.schema));
         match &node.operator {
-            Operator::Scan { table } => self.scans[*table].clone().expect("a scanned table is used"),
+            Operator::Scan { table } => {
+                self.scans[*table].clone().expect("a scanned table is used")
+            }
             Operator::Project { input, columns } => {
                 let columns = columns.clone();
                 map_blocks(self.node(input), "project", monitor, move |block, _| {
-                    let rows = evaluate::in_block(&block, |rows| evaluate::project(rows, &columns, &schema))?;
+                    let rows = evaluate::in_block(&block, |rows| {
+                        evaluate::project(rows, &columns, &schema)
+                    })?;
                     Ok([block.map_rows(|_| rows)])
                 })
             }
             Operator::Filter { input, predicate } => {
                 let predicate = Arc::clone(predicate);
                 map_blocks(self.node(input), "filter", monitor, move |block, _| {
-                    let keep = evaluate::in_block(&block, |rows| evaluate::select(rows, &predicate))?;
+                    let keep =
+                        evaluate::in_block(&block, |rows| evaluate::select(rows, &predicate))?;
                     Ok(Some(block.retain(&keep)).filter(|block| !block.is_empty()))
                 })
             }
-            Operator::Union { inputs } => union(inputs.iter().map(|input| self.node(input)).collect(), monitor),
+            Operator::Union { inputs } => {
+                union(inputs.iter().map(|input| self.node(input)).collect(), monitor)
+            }
             Operator::Deduplicate(deduplicate) => self.deduplicate(deduplicate),
             Operator::Aggregate(aggregate) => Aggregate {
                 name: &aggregate.name,

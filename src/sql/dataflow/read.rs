@@ -34,21 +34,37 @@ impl TableSource {
         let options = &table.options;
         let reader = match options.format.map_or_else(|| format_of(&table.name, &files), Ok)? {
             TableFormat::Csv => {
-                let (delimiter, headerless, skip_lines) = (options.delimiter, options.headerless, options.skip_lines);
-                Reader::Csv(CsvFiles::new(files, CsvOptions { delimiter, headerless, skip_lines }, Columns::All(names)))
+                let (delimiter, headerless, skip_lines) =
+                    (options.delimiter, options.headerless, options.skip_lines);
+                Reader::Csv(CsvFiles::new(
+                    files,
+                    CsvOptions { delimiter, headerless, skip_lines },
+                    Columns::All(names),
+                ))
             }
             TableFormat::Json => {
                 let absent = json::absent_fields(&files, &names)?;
                 if !absent.is_empty() {
                     let problem = format!("no row has the fields {absent:?}");
-                    return Err(Error::BadFile { file: base.join(path).display().to_string(), problem });
+                    return Err(Error::BadFile {
+                        file: base.join(path).display().to_string(),
+                        problem,
+                    });
                 }
-                Reader::Json { files, names: table.read.iter().map(|&column| names[column].clone()).collect() }
+                Reader::Json {
+                    files,
+                    names: table.read.iter().map(|&column| names[column].clone()).collect(),
+                }
             }
         };
-        let file_name = table.reads_file_name.then(|| Field::new("file_name", DataType::Utf8, true));
+        let file_name =
+            table.reads_file_name.then(|| Field::new("file_name", DataType::Utf8, true));
         let fields = table.read.iter().map(|&column| table.stored[column].clone()).chain(file_name);
-        Ok(Self { table: table.clone(), reader, converted: Arc::new(Schema::new(fields.collect::<Vec<_>>())) })
+        Ok(Self {
+            table: table.clone(),
+            reader,
+            converted: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
+        })
     }
 
     pub fn settings(&self) -> TableSettings {
@@ -61,8 +77,13 @@ impl TableSource {
     }
 
     /// Adds the computed columns. Rows on which one fails join those that have `failed`.
-    fn compute(&self, mut rows: RecordBatch, failed: &mut Vec<BadRecord>) -> Result<RecordBatch, Error> {
-        let project = |rows: &RecordBatch| evaluate::project(rows, &self.table.columns, &self.table.schema);
+    fn compute(
+        &self,
+        mut rows: RecordBatch,
+        failed: &mut Vec<BadRecord>,
+    ) -> Result<RecordBatch, Error> {
+        let project =
+            |rows: &RecordBatch| evaluate::project(rows, &self.table.columns, &self.table.schema);
         if failed.is_empty()
             && let Ok(rows) = project(&rows)
         {
@@ -111,21 +132,32 @@ impl Source for Arc<TableSource> {
                 let (cells, layout) = csv.read(file, cut)?;
                 (cells, table.read.iter().filter_map(|&column| layout.positions[column]).collect())
             }
-            Reader::Json { files, names } => (json::read_cells(&files[file], cut, names)?, (0..names.len()).collect()),
+            Reader::Json { files, names } => {
+                (json::read_cells(&files[file], cut, names)?, (0..names.len()).collect())
+            }
         };
         let mut failed = Vec::new();
         let convert = |(&column, field): (&usize, &Arc<Field>)| {
-            Converter { cells: &cells, column, field, options: &table.options, failed: &mut failed }.convert()
+            Converter { cells: &cells, column, field, options: &table.options, failed: &mut failed }
+                .convert()
         };
-        let mut columns: Vec<ArrayRef> = positions.iter().zip(self.converted.fields()).map(convert).collect();
+        let mut columns: Vec<ArrayRef> =
+            positions.iter().zip(self.converted.fields()).map(convert).collect();
         if table.reads_file_name {
             let name = self.files()[file].path.file_name().unwrap_or_default().to_string_lossy();
-            columns.push(Arc::new(StringArray::from_iter_values(std::iter::repeat_n(name, cells.rows()))));
+            columns.push(Arc::new(StringArray::from_iter_values(std::iter::repeat_n(
+                name,
+                cells.rows(),
+            ))));
         }
         let options = RecordBatchOptions::new().with_row_count(Some(cells.rows()));
-        let rows = RecordBatch::try_new_with_options(Arc::clone(&self.converted), columns, &options);
+        let rows =
+            RecordBatch::try_new_with_options(Arc::clone(&self.converted), columns, &options);
         let rows = self.compute(rows.expect("columns have their declared types"), &mut failed)?;
         let times = table.watermark.map(|watermark| times_in(&rows, watermark.column).into_owned());
-        Ok(Parsed { times: times.unwrap_or_default(), ..cells.text.into_parsed(rows, cells.bad, failed) })
+        Ok(Parsed {
+            times: times.unwrap_or_default(),
+            ..cells.text.into_parsed(rows, cells.bad, failed)
+        })
     }
 }

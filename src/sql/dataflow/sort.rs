@@ -8,7 +8,9 @@ use datafusion_physical_expr::PhysicalSortExpr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::Batches;
-use crate::runtime::{Addressed, Block, Error, Monitor, Origin, Stage, add_stage, map_blocks, to_addressee};
+use crate::runtime::{
+    Addressed, Block, Error, Monitor, Origin, Stage, add_stage, map_blocks, to_addressee,
+};
 use crate::sql::expression::describe_error;
 use crate::time::Time;
 
@@ -21,7 +23,13 @@ pub(super) fn sort<'scope>(
     monitor: &Monitor,
 ) -> Batches<'scope> {
     let gathered = map_blocks(input, "gather", monitor, |block, _| Ok([(0, Shipped(block.rows))]));
-    add_stage(gathered, to_addressee(), "sort", monitor, |_| Sort { schema, order, skip, limit, parts: Vec::new() })
+    add_stage(gathered, to_addressee(), "sort", monitor, |_| Sort {
+        schema,
+        order,
+        skip,
+        limit,
+        parts: Vec::new(),
+    })
 }
 
 struct Sort {
@@ -37,9 +45,13 @@ impl Sort {
         let table = concat_batches(&self.schema, parts)?;
         let asked = self.order.iter().map(|key| key.evaluate_to_sort_column(&table));
         // Ties break by value, so that the order does not depend on which worker was first.
-        let rest = table.columns().iter().map(|values| Ok(SortColumn { values: values.clone(), options: None }));
+        let rest = table
+            .columns()
+            .iter()
+            .map(|values| Ok(SortColumn { values: values.clone(), options: None }));
         let keys = asked.chain(rest).collect::<Result<Vec<_>, _>>()?;
-        let order = lexsort_to_indices(&keys, self.limit.map(|limit| limit.saturating_add(self.skip)))?;
+        let order =
+            lexsort_to_indices(&keys, self.limit.map(|limit| limit.saturating_add(self.skip)))?;
         let skip = self.skip.min(order.len());
         Ok(take_record_batch(&table, &order.slice(skip, order.len() - skip))?)
     }
@@ -49,7 +61,12 @@ impl Stage for Sort {
     type Input = Addressed<Shipped>;
     type Output = Block<RecordBatch>;
 
-    fn accept(&mut self, _: Time, (_, Shipped(rows)): Self::Input, _: &mut Vec<Self::Output>) -> Result<(), Error> {
+    fn accept(
+        &mut self,
+        _: Time,
+        (_, Shipped(rows)): Self::Input,
+        _: &mut Vec<Self::Output>,
+    ) -> Result<(), Error> {
         self.parts.push(rows);
         Ok(())
     }
@@ -57,9 +74,16 @@ impl Stage for Sort {
     fn finish(&mut self, _: Time, _: Time, output: &mut Vec<Self::Output>) -> Result<(), Error> {
         let parts = std::mem::take(&mut self.parts);
         if !parts.is_empty() {
-            let rows = self.sorted(&parts).map_err(|error| Error::BadResult(describe_error(&error)))?;
+            let rows =
+                self.sorted(&parts).map_err(|error| Error::BadResult(describe_error(&error)))?;
             let positions = (0..rows.num_rows() as u64).map(Block::position_of).collect();
-            output.push(Block { rows, times: Vec::new(), positions, origin: Origin::Result, retraction: false });
+            output.push(Block {
+                rows,
+                times: Vec::new(),
+                positions,
+                origin: Origin::Result,
+                retraction: false,
+            });
         }
         Ok(())
     }
@@ -71,10 +95,11 @@ struct Shipped(RecordBatch);
 
 impl Serialize for Shipped {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let encoded = StreamWriter::try_new(Vec::new(), self.0.schema_ref()).and_then(|mut writer| {
-            writer.write(&self.0)?;
-            writer.into_inner()
-        });
+        let encoded =
+            StreamWriter::try_new(Vec::new(), self.0.schema_ref()).and_then(|mut writer| {
+                writer.write(&self.0)?;
+                writer.into_inner()
+            });
         encoded.map_err(ser::Error::custom)?.serialize(serializer)
     }
 }
@@ -82,7 +107,8 @@ impl Serialize for Shipped {
 impl<'de> Deserialize<'de> for Shipped {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let bytes = Vec::<u8>::deserialize(deserializer)?;
-        let rows = StreamReader::try_new(&*bytes, None).and_then(|mut reader| reader.next().transpose());
+        let rows =
+            StreamReader::try_new(&*bytes, None).and_then(|mut reader| reader.next().transpose());
         rows.map_err(de::Error::custom)?.map(Self).ok_or_else(|| de::Error::custom("no rows"))
     }
 }

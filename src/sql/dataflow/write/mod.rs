@@ -47,7 +47,8 @@ pub(crate) struct Encoder {
 
 impl Encoder {
     pub fn new(format: Format, fields: &Fields, extra_names: &[&str]) -> Self {
-        let extras = extra_names.iter().map(|name| Arc::new(Field::new(*name, DataType::Int64, false)));
+        let extras =
+            extra_names.iter().map(|name| Arc::new(Field::new(*name, DataType::Int64, false)));
         let fields: Fields = fields.iter().cloned().chain(extras).collect();
         let label = |(index, field): (usize, &Arc<Field>)| {
             let mut label = Vec::new();
@@ -64,7 +65,10 @@ impl Encoder {
     pub fn header(&self) -> Vec<u8> {
         let mut header = Vec::new();
         for field in self.fields.iter().filter(|_| self.format != Format::Json) {
-            header.extend((self.format == Format::Table && field.data_type().is_numeric()).then_some(RIGHT_ALIGNED));
+            header.extend(
+                (self.format == Format::Table && field.data_type().is_numeric())
+                    .then_some(RIGHT_ALIGNED),
+            );
             write_text(self.format, field.name(), &mut header);
             header.push(self.separator());
         }
@@ -75,8 +79,13 @@ impl Encoder {
     }
 
     /// Returns the function that appends a range of `rows` to a text.
-    pub fn writer<'a>(&'a self, rows: &'a RecordBatch, extras: &[i64]) -> impl FnMut(Range<usize>, &mut Vec<u8>) + use<'a> {
-        let mut columns: Vec<_> = rows.columns().iter().map(|column| Values::new(self.format, column)).collect();
+    pub fn writer<'a>(
+        &'a self,
+        rows: &'a RecordBatch,
+        extras: &[i64],
+    ) -> impl FnMut(Range<usize>, &mut Vec<u8>) + use<'a> {
+        let mut columns: Vec<_> =
+            rows.columns().iter().map(|column| Values::new(self.format, column)).collect();
         let (separator, mut ending) = (self.separator(), Vec::new());
         for (label, value) in self.labels[columns.len()..].iter().zip(extras) {
             ending.push(separator);
@@ -119,22 +128,32 @@ pub(crate) fn write_output<'scope>(
     batch_column: Option<&str>,
 ) {
     let batch_column = batch_column.or(job.batch_column(mode).then_some("_batch"));
-    let extra_names: Vec<&str> = batch_column.into_iter().chain(mode.has_retractions().then_some("_diff")).collect();
+    let extra_names: Vec<&str> =
+        batch_column.into_iter().chain(mode.has_retractions().then_some("_diff")).collect();
     let encoder = Encoder::new(format, fields, &extra_names);
     let header = encoder.header();
-    job.add_output(results, format.sink(destination), header, move |block: &Block<RecordBatch>, batch| {
-        let mut write = encoder.writer(&block.rows, &[batch as i64, if block.retraction { -1 } else { 1 }]);
-        Formatted::of(block, |rows, text| {
-            write(rows, text);
-            Ok::<_, Error>(())
-        })
-    });
+    job.add_output(
+        results,
+        format.sink(destination),
+        header,
+        move |block: &Block<RecordBatch>, batch| {
+            let mut write =
+                encoder.writer(&block.rows, &[batch as i64, if block.retraction { -1 } else { 1 }]);
+            Formatted::of(block, |rows, text| {
+                write(rows, text);
+                Ok::<_, Error>(())
+            })
+        },
+    );
 }
 
 /// One row as JSON, for a message.
 pub(super) fn describe_row(rows: &RecordBatch, row: usize) -> String {
     let mut text = Vec::new();
-    Encoder::new(Format::Json, rows.schema_ref().fields(), &[]).writer(&rows.slice(row, 1), &[])(0..1, &mut text);
+    Encoder::new(Format::Json, rows.schema_ref().fields(), &[]).writer(&rows.slice(row, 1), &[])(
+        0..1,
+        &mut text,
+    );
     String::from_utf8_lossy(text.trim_ascii_end()).into_owned()
 }
 

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::io::Write;
 
-use arrow::array::{Array, AsArray, BooleanArray, Decimal128Array, ListArray, MapArray, StringArray};
+use arrow::array::{
+    Array, AsArray, BooleanArray, Decimal128Array, ListArray, MapArray, StringArray,
+};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Float32Type, Float64Type, TimeUnit};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
@@ -44,13 +46,19 @@ impl<'a> Values<'a> {
     pub fn new(format: Format, array: &'a dyn Array) -> Self {
         let kind = match array.data_type() {
             kind if kind.is_signed_integer() => Kind::Integers(words_of(array)),
-            DataType::Timestamp(TimeUnit::Microsecond, _) => Kind::Timestamps(words_of(array), TimeWriter::default()),
+            DataType::Timestamp(TimeUnit::Microsecond, _) => {
+                Kind::Timestamps(words_of(array), TimeWriter::default())
+            }
             DataType::Float64 => Kind::Doubles(array.as_primitive::<Float64Type>().values()),
             DataType::Utf8 => {
                 let strings = array.as_string::<i32>();
                 let (offsets, data) = (strings.value_offsets(), strings.value_data());
                 let used = &data[offsets[0] as usize..offsets[strings.len()] as usize];
-                if format == Format::Csv && !csv::needs_quotes(used) { Kind::Plain(offsets, data) } else { Kind::Strings(strings) }
+                if format == Format::Csv && !csv::needs_quotes(used) {
+                    Kind::Plain(offsets, data)
+                } else {
+                    Kind::Strings(strings)
+                }
             }
             _ => Kind::Other(Box::new(Rare::new(array))),
         };
@@ -75,7 +83,8 @@ impl<'a> Values<'a> {
             }
             Kind::Timestamps(values, writer) => writer.write(values[row], out),
             Kind::Plain(offsets, data) => {
-                let (rest, length) = (&data[offsets[row] as usize..], (offsets[row + 1] - offsets[row]) as usize);
+                let (rest, length) =
+                    (&data[offsets[row] as usize..], (offsets[row + 1] - offsets[row]) as usize);
                 match rest.first_chunk::<16>() {
                     Some(chunk) if (1..=16).contains(&length) => write_first(chunk, length, out),
                     _ => csv::write_field(&rest[..length], out),
@@ -97,22 +106,34 @@ impl<'a> Rare<'a> {
             DataType::Decimal128(..) => Self::Decimals(array.as_primitive()),
             DataType::Struct(fields) => {
                 let members = fields.iter().zip(array.as_struct().columns());
-                Self::Struct(members.map(|(field, column)| (field.name().as_str(), json(&**column))).collect())
+                Self::Struct(
+                    members
+                        .map(|(field, column)| (field.name().as_str(), json(&**column)))
+                        .collect(),
+                )
             }
-            DataType::List(_) => Self::List(array.as_list(), json(&**array.as_list::<i32>().values())),
+            DataType::List(_) => {
+                Self::List(array.as_list(), json(&**array.as_list::<i32>().values()))
+            }
             DataType::Map(..) => {
                 let map = array.as_map();
                 Self::Map(map, Values::new(Format::Json, map.keys()), json(&**map.values()))
             }
-            _ => Self::Displayed(ArrayFormatter::try_new(array, &const { FormatOptions::new() }).ok()),
+            _ => Self::Displayed(
+                ArrayFormatter::try_new(array, &const { FormatOptions::new() }).ok(),
+            ),
         }
     }
 
     fn write(&mut self, format: Format, row: usize, out: &mut Vec<u8>) {
         match self {
             Self::Floats(values) => write_float(format, values[row], out),
-            Self::Booleans(values) => out.extend_from_slice(if values.value(row) { b"true" } else { b"false" }),
-            Self::Decimals(values) => write_decimal(values.value(row), values.scale().max(0) as usize, out),
+            Self::Booleans(values) => {
+                out.extend_from_slice(if values.value(row) { b"true" } else { b"false" })
+            }
+            Self::Decimals(values) => {
+                write_decimal(values.value(row), values.scale().max(0) as usize, out)
+            }
             Self::Displayed(formatter) => {
                 let text = formatter.as_ref().map(|formatter| formatter.value(row).to_string());
                 write_text(format, &text.unwrap_or_default(), out);
@@ -137,18 +158,22 @@ impl<'a> Rare<'a> {
                 values.write(row, out);
             }),
             Self::List(lists, values) => {
-                write_joined(*b"[]", items(lists.value_offsets()), out, |item, out| values.write(item, out));
+                write_joined(*b"[]", items(lists.value_offsets()), out, |item, out| {
+                    values.write(item, out)
+                });
             }
-            Self::Map(maps, keys, values) => write_joined(*b"{}", items(maps.value_offsets()), out, |item, out| {
-                let start = out.len();
-                keys.write(item, out);
-                if out[start] != b'"' {
-                    let key = out.split_off(start);
-                    write_text(Format::Json, &String::from_utf8_lossy(&key), out);
-                }
-                out.push(b':');
-                values.write(item, out);
-            }),
+            Self::Map(maps, keys, values) => {
+                write_joined(*b"{}", items(maps.value_offsets()), out, |item, out| {
+                    let start = out.len();
+                    keys.write(item, out);
+                    if out[start] != b'"' {
+                        let key = out.split_off(start);
+                        write_text(Format::Json, &String::from_utf8_lossy(&key), out);
+                    }
+                    out.push(b':');
+                    values.write(item, out);
+                })
+            }
             _ => unreachable!("the other kinds are not nested"),
         }
     }
@@ -197,7 +222,11 @@ fn write_integer(value: i64, out: &mut Vec<u8>) {
     let tens = (pairs * 103) >> 10 & 0x000f_000f_000f_000f;
     let digits = tens | (pairs - tens * 10) << 8;
     let zeros = (digits | 1 << 56).trailing_zeros() / 8;
-    write_first(&((digits | 0x3030_3030_3030_3030) >> (8 * zeros)).to_le_bytes(), 8 - zeros as usize, out);
+    write_first(
+        &((digits | 0x3030_3030_3030_3030) >> (8 * zeros)).to_le_bytes(),
+        8 - zeros as usize,
+        out,
+    );
 }
 
 /// The shortest text that reads back as the same number. JSON has NaN and infinities as strings.
