@@ -7,14 +7,18 @@ use super::plan::{Aggregate, Deduplicate, Expression, Node, Operator, Plan, Tabl
 use crate::operators::{Grouping, Retention};
 use crate::runtime::Mode;
 
-/// One operator. `state` and `freed` are empty if it keeps nothing between batches.
+/// One operator of a job.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ExplainRow {
     /// 0 for the result; an operator's inputs follow it, one deeper.
     pub depth: usize,
+    /// Its kind, or the name that its state is saved under.
     pub operator: String,
+    /// What it computes.
     pub detail: String,
+    /// What it keeps between batches; empty if nothing.
     pub state: String,
+    /// When that is freed.
     pub freed: String,
 }
 

@@ -7,7 +7,7 @@ use super::types::{MAX_PRECISION, bounded_decimal};
 use super::{Built, Refusal, Typed, cast};
 use crate::time::Duration;
 
-/// `1` is an `INT`, `1.5` a `DECIMAL` and `1e3` a `DOUBLE`, unless a suffix such as `L` says otherwise.
+/// `1` is an `INT`, `1.5` a `DECIMAL` and `1e3` a `DOUBLE`, unless it has a suffix such as `L`.
 pub fn number(text: &str) -> Built {
     let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let data_type = match text[digits.len()..].to_ascii_uppercase().as_str() {

@@ -322,3 +322,11 @@ fn the_deepest_expression_runs_on_an_ordinary_stack() {
     let choices = "if(i / 1 > 9, 0, ".repeat(45) + "i" + &")".repeat(45);
     assert_eq!(evaluate(&choices).unwrap(), "7 INT");
 }
+
+#[test]
+fn the_reference_lists_every_function() {
+    let reference = include_str!("../../../docs/sql.md");
+    for name in super::functions::names().filter(|name| name.starts_with(char::is_alphabetic)) {
+        assert!(reference.to_lowercase().contains(&format!("`{name}`")), "{name}");
+    }
+}

@@ -1,14 +1,12 @@
 //! SQL's types, and Spark's rules for mixing them.
 
-use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
+use arrow::datatypes::{DataType, TimeUnit};
 
 use super::{Refusal, Typed, cast};
 
 pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 /// An interval of fixed length.
 pub const INTERVAL: DataType = DataType::Duration(TimeUnit::Microsecond);
-/// An interval of calendar months.
-pub const MONTHS: DataType = DataType::Interval(IntervalUnit::YearMonth);
 
 pub const MAX_PRECISION: i32 = 38;
 

@@ -138,7 +138,8 @@ impl Planner {
 }
 
 const RENAME: &str = "give this one another name with AS";
-const FLATTEN: &str = "CAST an interval to BIGINT for its seconds; take an array's element with [0], or array_join it";
+const FLATTEN: &str =
+    "CAST an interval to BIGINT for its seconds; use [0] or array_join on an array";
 
 /// Names are the same in any letter case, quoted or not.
 fn same_name(left: &str, right: &str) -> bool {
