@@ -32,7 +32,9 @@ struct Reached {
 fn main() -> Result<(), Error> {
     Job::new().run(|job| {
         let hubs = [("ORD", "Chicago"), ("ATL", "Atlanta"), ("DEN", "Denver")];
-        let hubs = job.table(hubs.map(|(code, city)| (code.to_owned(), city.to_owned())).to_vec());
+        let hubs = job
+            .table(hubs.map(|(code, city)| (code.to_owned(), city.to_owned())).to_vec())
+            .collection();
 
         // Days start at 05:00 UTC, which is midnight in New York. A route links both ways.
         let routes = job

@@ -30,9 +30,10 @@
 //!
 //! The default features add SQL jobs and the command line. Without them, this is the library alone.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 #![warn(missing_docs)]
 
+mod cpu;
 mod events;
 mod io;
 mod operators;
@@ -43,12 +44,13 @@ mod state;
 pub mod time;
 
 pub use events::{
-    Events, Input, IntoEvents, Keyed, Row, RunningResults, SeenKeys, Table, Windowed, folds,
+    Events, Input, IntoEvents, Keyed, Persist, Row, RunningResults, SeenKeys, Table, Windowed,
+    folds,
 };
 pub use io::{Csv, Destination, JsonLines, Output};
 pub use runtime::{
-    BatchReport, Batching, Error, Job, JobScope, Mode, Monitor, Place, Reason, Reject, Stray,
-    Summary, WatermarkOverride,
+    BatchReport, Batching, Checkpoint, Cluster, Error, FilePosition, Job, JobScope, Mode, Monitor,
+    Place, Reason, Reject, Stray, Summary, WatermarkOverride,
 };
 pub use state::{Accumulator, SegmentBatch, SegmentCursor, SegmentTrace, StateSize, Storable};
 pub use {differential_dataflow, timely};

@@ -20,8 +20,10 @@ pub struct Explain {
 impl Explain {
     pub(super) fn execute(self) -> Result<(), Failure> {
         let operators = self.job.plan(Job::new())?.explain().into_iter();
-        let rows = operators
-            .map(|row| ["  ".repeat(row.depth) + &row.operator, row.detail, row.state, row.freed]);
+        let rows = operators.map(|row| {
+            ["  ".repeat(row.depth) + &row.operator, row.detail, row.state, row.freed]
+                .map(Into::into)
+        });
         Ok(print_table(
             ["operator", "detail", "state", "freed"],
             rows,

@@ -3,6 +3,7 @@
 mod explain;
 mod job_file;
 mod run;
+mod state;
 mod summary;
 
 use std::io::{IsTerminal, Write};
@@ -26,6 +27,8 @@ enum Command {
     Run(Box<run::Run>),
     /// Show a job's dataflow, what state each operator holds, and when it is freed.
     Explain(explain::Explain),
+    /// Show what a checkpoint holds.
+    State(state::State),
 }
 
 enum Failure {
@@ -44,6 +47,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(run) => run.execute(),
         Command::Explain(explain) => explain.execute(),
+        Command::State(state) => state.execute(),
     };
     let (message, status) = match outcome {
         Ok(()) => return ExitCode::SUCCESS,

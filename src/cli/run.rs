@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use clap::Args;
 use ebbtide::sql::Format;
-use ebbtide::{Batching, Destination, Job};
+use ebbtide::{Batching, Cluster, Destination, Job};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::job_file::JobFile;
@@ -17,7 +17,8 @@ pub const EXAMPLES: &str = "Examples:
   ebbtide run dataflows/flights.sql
   ebbtide run job.sql --input events='logs/*.csv' --output windows.csv
   ebbtide run job.sql --mode update --batch-rows 1000 --format json
-  ebbtide run job.sql --watermark exact";
+  ebbtide run job.sql --watermark exact
+  ebbtide run job.sql --checkpoint state --output results/";
 
 #[derive(Args)]
 pub struct Run {
@@ -56,6 +57,22 @@ pub struct Run {
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     max_late: Option<f64>,
 
+    /// Keep state and positions here, and go on from what is there.
+    #[arg(long, value_name = "DIR")]
+    checkpoint: Option<PathBuf>,
+
+    /// The time between checkpoints; 0s is every batch [default: 1s]
+    #[arg(long, value_name = "TIME", requires = "checkpoint", value_parser = parse_interval)]
+    checkpoint_every: Option<std::time::Duration>,
+
+    /// The address of every process. They share the secret in EBBTIDE_CLUSTER_SECRET.
+    #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',', requires = "process")]
+    cluster: Vec<String>,
+
+    /// Which of those this is, from 0.
+    #[arg(long, value_name = "I", requires = "cluster")]
+    process: Option<usize>,
+
     /// Add a column with the number of the batch that emitted each row.
     #[arg(long, value_name = "NAME")]
     batch_column: Option<String>,
@@ -81,6 +98,11 @@ impl Run {
         job = self.max_late.into_iter().fold(job, Job::max_late);
         job = self.rejects.into_iter().fold(job, Job::rejects);
         job = self.progress.into_iter().fold(job, Job::progress);
+        job = self.checkpoint.into_iter().fold(job, Job::checkpoint);
+        job = self.checkpoint_every.into_iter().fold(job, Job::checkpoint_every);
+        if let Some(process) = self.process {
+            job = job.cluster(Cluster::new(self.cluster, process, secret()?)?);
+        }
         job = job.stop_on(stop_signal()?).on_batch(reporter.observer());
 
         let mut planned = self.job.plan(job)?;
@@ -102,6 +124,23 @@ fn format_for(path: &Path) -> Result<Format, Failure> {
         ))),
         _ => Ok(Format::Csv),
     }
+}
+
+fn parse_interval(text: &str) -> Result<std::time::Duration, String> {
+    let interval = text.parse::<ebbtide::time::Duration>().map_err(|error| error.to_string())?;
+    u64::try_from(interval.as_micros())
+        .map(std::time::Duration::from_micros)
+        .map_err(|_| "it must not be negative".to_owned())
+}
+
+fn secret() -> Result<Vec<u8>, Failure> {
+    let secret = std::env::var_os("EBBTIDE_CLUSTER_SECRET").filter(|secret| !secret.is_empty());
+    let missing = || {
+        Failure::Refused(
+            "set EBBTIDE_CLUSTER_SECRET to the same long random text for every process".to_owned(),
+        )
+    };
+    Ok(secret.ok_or_else(missing)?.into_encoded_bytes())
 }
 
 fn parse_percent(text: &str) -> Result<f64, &'static str> {

@@ -72,6 +72,9 @@ impl Reporter {
                 "warning: {unlisted} more rows were as far ahead; if such gaps are usual, raise the table's max_jump"
             ));
         }
+        if let Some(batch) = summary.resumed_from {
+            say(&format!("resumed from the checkpoint at batch {batch}"));
+        }
         if summary.interrupted {
             say("stopped before the end of input; open windows were not emitted");
         }

@@ -2,19 +2,43 @@
 
 use std::{hash::Hash, rc::Rc};
 
-use differential_dataflow::{AsCollection, ExchangeData, VecCollection};
+use differential_dataflow::{AsCollection, Data, ExchangeData, VecCollection};
 
-use super::{Events, Row, Timing, micros_of};
-use crate::operators::{Stamping, into_blocks};
-use crate::runtime::{Block, Mode, Monitor, map_blocks};
+use super::{Events, Row, Timing, micros_of, type_name};
+use crate::operators::{Stamping, into_blocks, persist};
+use crate::runtime::{Block, Mode, Monitor, map_blocks, meaning};
+use crate::state::Storable;
 use crate::time::{Duration, Time, Timestamp};
 
 impl<'scope, D: Row> Events<'scope, D> {
     /// The rows as a stock collection, each at its batch and its event time. A row that is behind
     /// the watermark, or has no time, is at the watermark.
     ///
-    /// The job is refused for results in update or complete mode, which would be counted twice.
+    /// The job is refused for results in update or complete mode, which would be counted twice. A job
+    /// with a checkpoint must use [`Self::persist`] or [`Self::transient_collection`] instead.
     pub fn collection(self) -> VecCollection<'scope, Time, D> {
+        if self.monitor.has_checkpoint() {
+            self.monitor.refuse(
+                "stock operators would come back empty after a restart; use persist(name) in place of collection(), \
+                 or transient_collection() if none of them keeps state",
+            );
+        }
+        self.transient_collection()
+    }
+
+    /// As [`Self::collection`], and a checkpoint keeps the collection's contents. After a restart
+    /// stock operators see them again, in a batch 0 that outputs and ebbtide's operators ignore.
+    pub fn persist(self, name: &str) -> VecCollection<'scope, Time, D>
+    where
+        D: Storable + Data + Hash,
+    {
+        let monitor = self.monitor.clone();
+        self.transient_collection().persist(&monitor, name)
+    }
+
+    /// As [`Self::collection`], for stock operators that need no earlier rows after a restart, or
+    /// whose input is persisted further down.
+    pub fn transient_collection(self) -> VecCollection<'scope, Time, D> {
         self.require_final_rows("a collection");
         let updates = |block: Block<Vec<D>>, now: Time| {
             let diff = if block.retraction { -1 } else { 1 };
@@ -23,6 +47,24 @@ impl<'scope, D: Row> Events<'scope, D> {
             Ok(block.rows.into_iter().zip(times).map(move |(row, time)| (row, stamp(time), diff)))
         };
         map_blocks(self.blocks, "collection", &self.monitor, updates).as_collection()
+    }
+}
+
+/// Keeps a stock collection in checkpoints.
+pub trait Persist {
+    /// The same collection, which is played again after a restart, as in [`Events::persist`].
+    #[must_use]
+    fn persist(self, monitor: &Monitor, name: &str) -> Self;
+}
+
+impl<D: Storable + Data + Hash> Persist for VecCollection<'_, Time, D> {
+    fn persist(self, monitor: &Monitor, name: &str) -> Self {
+        persist(
+            self,
+            name,
+            meaning([("kind", "a collection".to_owned()), ("row type", type_name::<D>())]),
+            monitor,
+        )
     }
 }
 

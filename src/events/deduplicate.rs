@@ -5,9 +5,9 @@ use std::{borrow::Cow, hash::Hash};
 use differential_dataflow::Data;
 use differential_dataflow::operators::arrange::{Arranged, TraceAgent};
 
-use super::{Events, Row, Timing};
+use super::{Events, Row, Timing, type_name};
 use crate::operators::{Deduplication, Retention};
-use crate::runtime::Block;
+use crate::runtime::{Block, meaning};
 use crate::state::{SegmentTrace, Storable};
 use crate::time::Timestamp;
 
@@ -76,6 +76,7 @@ impl<'scope, D: Row> Events<'scope, D> {
         self.require_final_rows(name);
         let deduplication = Deduplication {
             name,
+            meaning: meaning([("key type", type_name::<K>())]),
             retention,
             shape: Vec::<K>::new(),
             keys_of: move |rows: &Vec<D>| rows.iter().map(&key).collect(),

@@ -2,13 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
-use differential_dataflow::VecCollection;
-
 use super::{Events, Row, Timing, micros_of};
 use crate::runtime::{
     Cut, Error, Extent, InputFile, JobScope, Mode, Parsed, Records, Source, Start, TableSettings,
 };
-use crate::time::{Duration, Time, Timestamp};
+use crate::time::{Duration, Timestamp};
 
 /// Rows of type `D` for a job to read: [`Csv`](crate::Csv) or [`JsonLines`](crate::JsonLines)
 /// files, or a `Vec`.
@@ -25,8 +23,7 @@ impl<D: Row + Send> Input<D> {
 
 impl<D: Row + Send + Sync> From<Vec<D>> for Input<D> {
     fn from(rows: Vec<D>) -> Self {
-        let file =
-            InputFile { path: "(memory)".into(), bytes: rows.len() as u64 * MEMORY_ROW_BYTES };
+        let file = InputFile::new("(memory)".into(), rows.len() as u64 * MEMORY_ROW_BYTES);
         Self::new(Memory { rows: rows.into(), file })
     }
 }
@@ -37,14 +34,11 @@ impl<'scope> JobScope<'scope> {
         Table { job: self, input: input.into() }
     }
 
-    /// Reads all of `input` in the first batch, as a stock collection. It holds no watermark back.
-    pub fn table<D: Row + Send>(
-        &self,
-        input: impl Into<Input<D>>,
-    ) -> VecCollection<'scope, Time, D> {
+    /// Reads all of `input` in the first batch, with no event time. It holds no watermark back.
+    pub fn table<D: Row + Send>(&self, input: impl Into<Input<D>>) -> Events<'scope, D> {
         let mut table = self.source(input);
         table.input.settings.is_static = true;
-        table.events().collection()
+        table.events()
     }
 }
 
@@ -91,8 +85,11 @@ impl<'scope, D: Row + Send> Table<'_, 'scope, D> {
     }
 
     fn read(self, times: Option<TimesOf<D>>, timing: Timing) -> Events<'scope, D> {
-        let blocks =
-            self.job.add_table(Timed { source: self.input.source, times }, self.input.settings);
+        let blocks = self.job.add_table(
+            None,
+            Timed { source: self.input.source, times },
+            self.input.settings,
+        );
         Events { blocks, monitor: self.job.monitor().clone(), mode: Mode::Append, timing }
     }
 }
@@ -111,7 +108,7 @@ impl<D: Row + Send> Source for Timed<D> {
         self.source.files()
     }
 
-    fn read(&self, file: usize, cut: Cut) -> Result<Parsed<Vec<D>>, Error> {
+    fn read(&self, file: &InputFile, cut: Cut) -> Result<Parsed<Vec<D>>, Error> {
         let parsed = self.source.read(file, cut)?;
         let times = self.times.as_ref().map(|times| times(&parsed.rows)).unwrap_or_default();
         Ok(Parsed { times, ..parsed })
@@ -133,7 +130,7 @@ impl<D: Row + Send + Sync> Source for Memory<D> {
         std::slice::from_ref(&self.file)
     }
 
-    fn read(&self, _: usize, cut: Cut) -> Result<Parsed<Vec<D>>, Error> {
+    fn read(&self, _: &InputFile, cut: Cut) -> Result<Parsed<Vec<D>>, Error> {
         let (Start::Exact(start) | Start::Guess(start)) = cut.start;
         let end = cut.until.next_multiple_of(MEMORY_ROW_BYTES).min(self.file.bytes);
         let range = (start / MEMORY_ROW_BYTES) as usize..(end / MEMORY_ROW_BYTES) as usize;

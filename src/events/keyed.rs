@@ -7,9 +7,9 @@ use differential_dataflow::operators::arrange::{Arranged, TraceAgent};
 
 use super::deduplicate::event_times;
 use super::folds::Fold;
-use super::{Events, Row, Timing};
+use super::{Events, Row, Timing, type_name};
 use crate::operators::{Aggregate, Aggregation, Grouping};
-use crate::runtime::{Block, Error, Mode};
+use crate::runtime::{Block, Error, Mode, meaning};
 use crate::state::{Entries, SegmentTrace, Storable};
 use crate::time::{Window, Windows};
 
@@ -68,7 +68,7 @@ impl<'scope, D: Row, K: Storable + Data + Hash, KeyOf: Fn(&D) -> K + 'static>
         Events { blocks, monitor: events.monitor, mode, timing: events.timing }
     }
 
-    fn plan<F, ValueOf>(
+    fn plan<F: Fold<D>, ValueOf>(
         self,
         name: &str,
         fold: F,
@@ -80,8 +80,9 @@ impl<'scope, D: Row, K: Storable + Data + Hash, KeyOf: Fn(&D) -> K + 'static>
         if grouping != Grouping::Whole {
             events.require_watermark(name);
         }
+        let meaning = meaning([("key type", type_name::<K>()), ("aggregates", fold.describe())]);
         let aggregation = Folding { name: name.to_owned(), key, fold, value, rows: PhantomData };
-        (events, Aggregate { name, aggregation, grouping, watermarked: true, mode })
+        (events, Aggregate { name, meaning, aggregation, grouping, watermarked: true, mode })
     }
 }
 

@@ -8,7 +8,7 @@ mod keyed;
 
 use std::fmt::Debug;
 
-pub use self::collection::IntoEvents;
+pub use self::collection::{IntoEvents, Persist};
 pub use self::deduplicate::SeenKeys;
 pub use self::input::{Input, Table};
 pub use self::keyed::{Keyed, RunningResults, Windowed};
@@ -39,6 +39,14 @@ pub struct Events<'scope, D: Row> {
     /// Anything but append marks the changing results of an aggregate.
     pub(crate) mode: Mode,
     timing: Timing,
+}
+
+/// A type's name without its paths, which change when code moves. Stored state does not describe
+/// itself, so this is what keeps it from being read as another type.
+fn type_name<T>() -> String {
+    let words = std::any::type_name::<T>()
+        .split_inclusive(|c: char| !c.is_alphanumeric() && c != '_' && c != ':');
+    words.filter_map(|word| word.rsplit("::").next()).collect()
 }
 
 fn micros_of(time: impl Into<Option<Timestamp>>) -> i64 {

@@ -27,6 +27,10 @@ pub(super) enum Trim {
 }
 
 impl Grid {
+    pub fn rows(&self) -> usize {
+        (self.starts.len() - 1) / self.width
+    }
+
     pub fn rewriting(width: usize, trim: Trim, capacity: usize) -> GridBuilder {
         GridBuilder { text: Vec::with_capacity(capacity + PADDING), starts: vec![0], width, trim }
     }
@@ -75,7 +79,7 @@ impl<'a> Cell<'a> {
 
     /// The value as a whole number. Up to 16 digits are read a word at a time, with no branch on
     /// how many there are.
-    #[inline]
+    #[inline(always)]
     pub fn integer(self) -> Option<i64> {
         let word =
             |at: usize| self.padded[at..].first_chunk().copied().map_or(0, u64::from_le_bytes);
@@ -94,7 +98,7 @@ impl<'a> Cell<'a> {
 }
 
 /// The number in the first `count` bytes of `word`, if they are all digits.
-#[inline]
+#[inline(always)]
 fn digits(word: u64, count: usize) -> Option<i64> {
     let values = (word ^ 0x3030_3030_3030_3030) << (64 - 8 * count);
     let are_digits =
@@ -106,17 +110,24 @@ fn digits(word: u64, count: usize) -> Option<i64> {
 
 impl Cells {
     pub fn rows(&self) -> usize {
-        (self.grid.starts.len() - 1) / self.grid.width
+        self.grid.rows()
     }
 
-    /// Each row's value in one column, or `None` for NULL.
-    #[inline]
-    pub fn column(&self, column: usize) -> impl ExactSizeIterator<Item = Option<Cell<'_>>> {
+    /// Sets each row's slot from the row and its value in `column`, which is `None` for NULL.
+    #[inline(always)]
+    pub fn fill<T>(
+        &self,
+        column: usize,
+        slots: &mut [T],
+        mut value: impl FnMut(usize, Option<Cell>) -> T,
+    ) {
         let (buffer, Grid { starts, width, trim, .. }) = (self.buffer(), &self.grid);
-        (0..self.rows()).map(move |row| {
-            let bounds = &starts[row * width + column..][..2];
-            cell(buffer, bounds[0] as usize, bounds[1] as usize - 1, *trim)
-        })
+        let mut at = column;
+        for (row, slot) in slots.iter_mut().enumerate() {
+            let bounds = &starts[at..at + 2];
+            *slot = value(row, cell(buffer, bounds[0] as usize, bounds[1] as usize - 1, *trim));
+            at += width;
+        }
     }
 
     #[inline]
@@ -132,7 +143,7 @@ impl Cells {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn cell(
     buffer: &[u8],
     mut start: usize,

@@ -28,7 +28,7 @@ pub(crate) fn list(base: &Path, path: &Path) -> Result<Vec<InputFile>, Error> {
                     source: error.into(),
                 })?;
             if metadata.is_file() {
-                files.push(InputFile { path: entry.into_path(), bytes: metadata.len() });
+                files.push(InputFile::new(entry.into_path(), metadata.len()));
             } else if !metadata.is_dir() {
                 return Err(Error::Refused(format!(
                     "{} is not a regular file",

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::cells::{Cells, Grid, Trim};
-use super::text::{BlockText, Lines, invalid_utf8, next_line, quote};
+use super::text::{BlockText, Lines, count_lines, invalid_utf8, next_line, quote};
 use crate::runtime::{BadRecord, Cut, Error, InputFile, Start};
 
 /// Calls `parse` on each line of a block that is not blank, and lists those on which it fails.
@@ -17,7 +17,8 @@ pub(super) fn read_lines(
     cut: Cut,
     mut parse: impl FnMut(&str) -> serde_json::Result<()>,
 ) -> Result<(Arc<BlockText>, Vec<BadRecord>), Error> {
-    let lines = Lines::read(file, cut)?;
+    let mut lines = Lines::read(file, cut)?;
+    lines.extent.lines = count_lines(lines.text());
     let (text, mut bad) = (lines.text(), Vec::new());
     let whole = simdutf8::basic::from_utf8(text).ok();
     for (index, range) in ranges(text).enumerate() {

@@ -13,6 +13,5 @@ mod typed;
 pub(crate) mod value;
 
 pub use destination::Destination;
-pub(crate) use destination::TextSink;
 pub use output::Output;
 pub use typed::{Csv, JsonLines};

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde::Serialize;
 
-use super::{Destination, TextSink};
+use super::Destination;
 use crate::events::{Events, Row};
 use crate::runtime::{Block, Error, Formatted, JobScope};
 
@@ -59,8 +59,14 @@ impl<'scope, D: Row + Serialize> Events<'scope, D> {
             formatted.header = csv_header(&block.rows[0], &extras).filter(|_| !is_json);
             Ok(formatted)
         };
-        let sink = TextSink::new(destination, if is_json { "jsonl" } else { "csv" });
-        job.add_output(self.blocks, Box::new(sink), Vec::new(), format);
+        let extension = if is_json { "jsonl" } else { "csv" };
+        let shape = format!("{extension} in {mode} mode");
+        job.add_output(
+            self.blocks,
+            destination.into_sink(extension),
+            (Vec::new(), shape, mode),
+            format,
+        );
     }
 }
 

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use unicode_width::UnicodeWidthStr;
 
-use super::TextSink;
-use crate::runtime::{Error, Sink};
+use crate::runtime::{Error, OutputState, Sink, Writing};
 
 pub(crate) const CELL_END: u8 = 0x1f;
 /// Starts the header of a column of numbers.
@@ -23,13 +22,13 @@ pub(crate) fn write_cell(text: &str, out: &mut Vec<u8>) {
 }
 
 pub(crate) struct TableSink {
-    text: TextSink,
+    text: Box<dyn Sink>,
     /// They only grow, and the header is repeated when they do.
     widths: Vec<usize>,
 }
 
 impl TableSink {
-    pub fn new(text: TextSink) -> Self {
+    pub fn new(text: Box<dyn Sink>) -> Self {
         Self { text, widths: Vec::new() }
     }
 }
@@ -43,11 +42,39 @@ impl Sink for TableSink {
         self.text.path()
     }
 
-    fn open(&mut self, overwrite: bool) -> Result<(), Error> {
-        self.text.open(overwrite)
+    fn continues(&self, state: &OutputState) -> Result<bool, Error> {
+        self.text.continues(state)
     }
 
-    fn write(&mut self, header: &[u8], pieces: &[&[u8]]) -> Result<(), Error> {
+    fn check_free(&self, writing: Writing) -> Result<(), Error> {
+        self.text.check_free(writing)
+    }
+
+    fn rewind(&self, state: &OutputState, writing: Writing) -> Result<(), Error> {
+        self.text.rewind(state, writing)
+    }
+
+    fn open(&mut self, state: &OutputState, writing: Writing) -> Result<(), Error> {
+        self.text.open(state, writing)
+    }
+
+    fn prepare(&mut self) -> Result<OutputState, Error> {
+        self.text.prepare()
+    }
+
+    fn clear_earlier_run(&self) -> Result<(), Error> {
+        self.text.clear_earlier_run()
+    }
+
+    fn publish(&mut self) -> Result<(), Error> {
+        self.text.publish()
+    }
+
+    fn is_shared_by_processes(&self) -> bool {
+        self.text.is_shared_by_processes()
+    }
+
+    fn write(&mut self, batch: u64, header: &[u8], pieces: &[&[u8]]) -> Result<(), Error> {
         let (header, rows) = (String::from_utf8_lossy(header), pieces.concat());
         let (header, rows) = (header.trim_end_matches('\n'), String::from_utf8_lossy(&rows));
         let is_right: Vec<bool> = header
@@ -78,11 +105,10 @@ impl Sink for TableSink {
                 table.push_str(if is_last { "\n" } else { "  " });
             }
         }
-        self.text.write(&[], &[table.as_bytes()])
+        self.text.write(batch, &[], &[table.as_bytes()])
     }
 
     fn finish(&mut self, header: &[u8]) -> Result<(), Error> {
-        self.write(header, &[])?;
-        self.text.finish(&[])
+        if self.widths.is_empty() { self.write(0, header, &[]) } else { Ok(()) }
     }
 }

@@ -154,11 +154,10 @@ pub(crate) struct BlockText {
 
 impl BlockText {
     pub(super) fn new(
-        mut lines: Lines,
+        lines: Lines,
         lines_before: u64,
         find_records: impl Fn(&[u8]) -> Vec<Range<usize>> + Send + Sync + 'static,
     ) -> Arc<Self> {
-        lines.extent.lines = lines_before + count_lines(lines.text());
         Arc::new(Self {
             lines,
             lines_before,

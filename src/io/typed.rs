@@ -62,7 +62,7 @@ impl<D: Row + Send + DeserializeOwned> Source for CsvRows<D> {
         &self.0.files
     }
 
-    fn read(&self, file: usize, cut: Cut) -> Result<Parsed<Vec<D>>, Error> {
+    fn read(&self, file: &InputFile, cut: Cut) -> Result<Parsed<Vec<D>>, Error> {
         let (cells, layout) = self.0.read(file, cut)?;
         let (mut rows, mut failed) = (Vec::with_capacity(cells.rows()), Vec::new());
         for index in 0..cells.rows() {
@@ -101,10 +101,10 @@ impl<D: Row + Send + DeserializeOwned> Source for JsonLines<D> {
         &self.files
     }
 
-    fn read(&self, file: usize, cut: Cut) -> Result<Parsed<Vec<D>>, Error> {
+    fn read(&self, file: &InputFile, cut: Cut) -> Result<Parsed<Vec<D>>, Error> {
         let mut rows = Vec::new();
         let parse = |line: &str| serde_json::from_str(line).map(|row| rows.push(row));
-        let (text, bad) = json::read_lines(&self.files[file], cut, parse)?;
+        let (text, bad) = json::read_lines(file, cut, parse)?;
         Ok(text.into_parsed(rows, bad, Vec::new()))
     }
 }

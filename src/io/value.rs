@@ -1,7 +1,6 @@
 //! Numbers and booleans from text, for readers and for `CAST`. Spaces around a value are ignored.
 
 /// A whole number with an optional sign.
-#[inline]
 pub(crate) fn parse_integer(text: &[u8]) -> Option<i64> {
     str::from_utf8(text.trim_ascii()).ok()?.parse().ok()
 }

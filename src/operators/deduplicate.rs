@@ -11,13 +11,13 @@ use std::rc::Rc;
 
 use differential_dataflow::operators::arrange::TraceAgent;
 use serde::{Deserialize, Serialize};
-use timely::dataflow::operators::Exchange;
 
 use super::lateness::{Cutoffs, screen};
 use crate::runtime::{
-    Addressed, Block, Blocks, Error, Monitor, Rows, Stage, add_stage, map_blocks, to_addressee,
+    Addressed, Block, Blocks, Error, Meaning, Monitor, Rows, Stage, Stateful, add_stateful,
+    map_blocks, meaning, send,
 };
-use crate::state::{Arrangement, Entries, Keys, Lifetime, SegmentTrace, StateSize, all_rows};
+use crate::state::{Arrangement, Entries, Keys, Lifetime, Persistent, SegmentTrace, all_rows};
 use crate::time::{Duration, NO_TIME, Time, Timestamp};
 
 /// How long deduplication remembers a key.
@@ -35,6 +35,8 @@ pub(crate) type SeenTrace<K> = TraceAgent<SegmentTrace<K, Option<Timestamp>>>;
 
 pub(crate) struct Deduplication<'a, K, KeysOf, TimesOf> {
     pub name: &'a str,
+    /// What the keys and their times are.
+    pub meaning: Meaning,
     pub retention: Retention,
     /// A column of no keys.
     pub shape: K,
@@ -76,7 +78,7 @@ impl<K: Keys, KeysOf, TimesOf> Deduplication<'_, K, KeysOf, TimesOf> {
         KeysOf: Fn(&R) -> K + 'static,
         TimesOf: Fn(&Block<R>) -> Cow<'_, [i64]> + 'static,
     {
-        let Self { name, retention, shape, keys_of, times_of } = self;
+        let Self { name, meaning: mut described, retention, shape, keys_of, times_of } = self;
         let (worker, workers) = (input.scope().index(), input.scope().peers());
         let waiting = Rc::new(RefCell::new(HashMap::new()));
 
@@ -121,14 +123,19 @@ impl<K: Keys, KeysOf, TimesOf> Deduplication<'_, K, KeysOf, TimesOf> {
         });
 
         let mut trace = None;
-        let answers = add_stage(questions, to_addressee(), name, monitor, |operator| {
+        let kind = match retention {
+            Retention::Forever => "deduplication by key",
+            Retention::UntilEventTime => "deduplication by key and time",
+            Retention::Within(_) => "deduplication within the watermark",
+        };
+        described.extend(meaning([("kind", kind.to_owned())]));
+        let answers = add_stateful(questions, name, described, monitor, |operator| {
             let mut seen = arrangement(operator, &shape, retention);
             trace = Some(seen.share());
-            Judge { worker, seen, questions: Vec::new(), report: monitor.register_state(name) }
+            Judge { worker, seen, questions: Vec::new() }
         });
 
-        let answers = answers.exchange(|(asker, _): &Addressed<Answer>| *asker);
-        let survivors = map_blocks(answers, name, monitor, move |(_, answer), _| {
+        let survivors = map_blocks(send(answers), name, monitor, move |answer, _| {
             let mut waiting = waiting.borrow_mut();
             let asked = waiting.get_mut(&answer.ticket).expect("an answer follows a question");
             for (&row, is_first) in
@@ -171,21 +178,20 @@ fn arrangement<K: Keys>(
 }
 
 /// Owns some of the keys, and judges a batch's candidates once it has them all.
-struct Judge<K: Keys, Report> {
+struct Judge<K: Keys> {
     worker: usize,
     seen: Seen<K>,
     questions: Vec<Question<K>>,
-    report: Report,
 }
 
-impl<K: Keys, Report: Fn(StateSize) + 'static> Stage for Judge<K, Report> {
-    type Input = Addressed<Question<K>>;
+impl<K: Keys> Stage for Judge<K> {
+    type Input = Question<K>;
     type Output = Addressed<Answer>;
 
     fn accept(
         &mut self,
         _: Time,
-        (_, question): Self::Input,
+        question: Self::Input,
         _: &mut Vec<Self::Output>,
     ) -> Result<(), Error> {
         self.questions.push(question);
@@ -207,16 +213,22 @@ impl<K: Keys, Report: Fn(StateSize) + 'static> Stage for Judge<K, Report> {
             (question.asker, Answer { answerer: self.worker, ticket: question.ticket, is_first })
         }));
         self.seen.advance(next);
-        (self.report)(self.seen.size());
         Ok(())
     }
 }
 
-impl<K: Keys, Report> Judge<K, Report> {
+impl<K: Keys> Stateful for Judge<K> {
+    fn arrangements(&mut self) -> Vec<&mut dyn Persistent> {
+        vec![&mut self.seen]
+    }
+}
+
+impl<K: Keys> Judge<K> {
     /// For rows that did not come straight from files, whose positions interleave.
     fn sort_and_judge(&mut self, runs: &[&Entries<K, Vec<u64>>]) -> Vec<Vec<bool>> {
-        let mut all = runs[0].emptied();
-        runs.iter().for_each(|run| all.extend_from(run, &all_rows(run.len())));
+        let Some(all) = Entries::concat(runs.iter().copied().cloned().collect()) else {
+            return Vec::new();
+        };
         let mut order = all_rows(all.len());
         order.sort_by_key(|&row| all.values[row as usize]);
         let mut is_first = vec![false; all.len()];

@@ -3,11 +3,13 @@
 pub(crate) mod accumulators;
 mod deduplicate;
 mod lateness;
+mod persist;
 mod union;
 mod watermark;
 mod window;
 
 pub(crate) use deduplicate::{Deduplication, Retention};
+pub(crate) use persist::persist;
 pub(crate) use union::union;
 pub(crate) use watermark::{Stamping, into_blocks};
 pub(crate) use window::{Aggregate, Aggregation, Grouping};

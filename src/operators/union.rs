@@ -1,6 +1,5 @@
 //! Union: all the rows of several streams, under the lowest of their watermarks.
 
-use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::Concatenate;
 
 use crate::runtime::{Block, Blocks, Error, Monitor, Rows, Stage, add_stage, map_blocks};
@@ -19,7 +18,7 @@ pub(crate) fn union<'scope, R: Rows>(
         })
     });
     let merged = scope.concatenate(marked.collect::<Vec<_>>());
-    add_stage(merged, Pipeline, "union", monitor, |_| Restamp(std::marker::PhantomData))
+    add_stage(merged, "union", monitor, Restamp(std::marker::PhantomData))
 }
 
 /// Passes blocks on under the stage's own stamp, which is the meet of its inputs'.

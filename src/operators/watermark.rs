@@ -57,16 +57,21 @@ pub(crate) fn into_blocks<'scope, D: ExchangeData + Hash>(
     // Unconnected, so that the output's watermark can run ahead of the input's.
     let (output, stream) = builder.new_output_connection::<Vec<Block<Vec<D>>>, _>([]);
     let mut output = OutputBuilder::<_, CapacityContainerBuilder<_>>::from(output);
+    let (reached_so_far, restoring) = (monitor.declare_watermark(), monitor.clone());
     builder.build(move |mut capabilities| {
         let mut pending = BTreeMap::<u64, Pending<D>>::new();
         move |frontiers| {
             updates.for_each(|_, updates| {
-                for (row, at, diff) in updates.drain(..) {
+                for (row, at, diff) in
+                    updates.drain(..).filter(|(_, at, _)| !restoring.is_restoring(at.outer))
+                {
                     pending.entry(at.outer).or_default().updates.push((row, diff));
                 }
             });
             peaks.for_each(|_, peaks| {
-                for (batch, peak) in peaks.drain(..) {
+                for (batch, peak) in
+                    peaks.drain(..).filter(|(batch, _)| !restoring.is_restoring(*batch))
+                {
                     let highest = &mut pending.entry(batch).or_default().highest;
                     *highest = Some(peak).max(*highest);
                 }
@@ -91,7 +96,8 @@ pub(crate) fn into_blocks<'scope, D: ExchangeData + Hash>(
                 Some(frontier) if frontier.outer == capability.time().outer => {}
                 Some(frontier) => {
                     let follows = delay.is_none() || frontier.inner == END_OF_TIME;
-                    let watermark = if follows { frontier.inner } else { next.inner };
+                    let watermark =
+                        if follows { frontier.inner } else { reached_so_far(next.inner) };
                     capability.downgrade(&Time::new(frontier.outer, watermark));
                 }
             }

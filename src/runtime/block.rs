@@ -6,7 +6,7 @@ use timely::dataflow::Stream;
 use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::Operator;
 
-use super::source::InputBlock;
+use super::input::InputBlock;
 use super::{Error, Monitor, Place, Reason, Reject};
 use crate::time::Time;
 

@@ -2,6 +2,8 @@
 
 use std::{fmt, io, path::PathBuf};
 
+use crate::state::StoreError;
+
 /// A line of an input file.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Place {
@@ -83,6 +85,19 @@ pub enum Error {
         percent: f64,
     },
 
+    /// A checkpoint is damaged, in use, or of a newer format.
+    #[error("{}: {problem}", path.display())]
+    Checkpoint {
+        /// The file or folder.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+
+    /// Another process of the cluster failed, went silent, or could not be reached.
+    #[error("{0}")]
+    Cluster(String),
+
     /// A worker panicked, in the job's own code or through a bug in ebbtide.
     #[error("a worker panicked: {0}")]
     Panic(String),
@@ -94,6 +109,10 @@ impl Error {
         move |source| Self::Io { path: path.into(), source }
     }
 
+    pub(crate) fn damaged(StoreError { path, source }: StoreError) -> Self {
+        Self::Checkpoint { path, problem: format!("the checkpoint is damaged: {source}") }
+    }
+
     /// Whether the job was turned down before it ran, as opposed to failing on the way.
     pub fn is_refusal(&self) -> bool {
         matches!(self, Self::Refused(_) | Self::OutputExists(_))
@@ -102,6 +121,12 @@ impl Error {
     /// Whether the reader of the output went away, as `head` does.
     pub fn is_closed_pipe(&self) -> bool {
         matches!(self, Self::Io { source, .. } if source.kind() == io::ErrorKind::BrokenPipe)
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(StoreError { path, source }: StoreError) -> Self {
+        Self::Io { path, source }
     }
 }
 

@@ -1,24 +1,12 @@
-//! A job's settings, and the scope in which its dataflow is built.
+//! A job's settings.
 
-use std::any::Any;
-use std::cell::{Cell, RefCell};
+use std::num::NonZero;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
 
-use timely::container::CapacityContainerBuilder;
-use timely::dataflow::Scope;
-use timely::dataflow::operators::Probe;
-use timely::dataflow::operators::core::UnorderedInput;
-
-use super::ledger::{Output, Tray};
-use super::monitor::lock;
-use super::source::{AnyRows, Table};
-use super::{
-    BatchReport, Block, Blocks, Error, Formatted, Mode, Monitor, Rows, Sink, Source, Summary,
-    TableSettings, map_blocks, worker,
-};
-use crate::time::{Duration, Time};
+use super::{BatchReport, Cluster, Error, JobScope, Mode, Summary, worker};
+use crate::time::Duration;
 
 /// Where one batch ends and the next begins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,6 +48,11 @@ pub struct Job {
     pub(super) protected: Vec<PathBuf>,
     pub(super) observer: Option<Observer>,
     pub(super) stop: Arc<AtomicBool>,
+    pub(super) checkpoint: Option<PathBuf>,
+    checkpoint_every: Option<std::time::Duration>,
+    pub(super) cluster: Option<Cluster>,
+    /// The text and mode of a SQL job.
+    pub(crate) sql: Option<(String, Mode)>,
 }
 
 impl Job {
@@ -118,6 +111,25 @@ impl Job {
         Self { progress: Some(path.into()), ..self }
     }
 
+    /// Keeps the job's state and positions in `folder`, and goes on from what is there.
+    ///
+    /// After any crash, file and folder outputs and the rejects hold each row once. The batch that
+    /// closes everything is provisional: a later run takes its rows back, and reads what is new.
+    pub fn checkpoint(self, folder: impl Into<PathBuf>) -> Self {
+        Self { checkpoint: Some(folder.into()), ..self }
+    }
+
+    /// Sets the time between checkpoints. The default is a second, and zero is every batch.
+    pub fn checkpoint_every(self, interval: std::time::Duration) -> Self {
+        Self { checkpoint_every: Some(interval), ..self }
+    }
+
+    /// Runs as one process of a cluster. Each has the same number of workers, reads its share of the
+    /// input, and writes its own part files.
+    pub fn cluster(self, cluster: Cluster) -> Self {
+        Self { cluster: Some(cluster), ..self }
+    }
+
     /// Refuses any output that would replace this file.
     pub fn protect(mut self, path: impl Into<PathBuf>) -> Self {
         self.protected.push(path.into());
@@ -159,6 +171,23 @@ impl Job {
         }
     }
 
+    /// The workers of this process.
+    pub(super) fn threads(&self) -> usize {
+        self.workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get))
+    }
+
+    pub(super) fn checkpoint_interval(&self) -> std::time::Duration {
+        self.checkpoint_every.unwrap_or(std::time::Duration::from_secs(1))
+    }
+
+    /// What must be the same in every process.
+    pub(super) fn aspects(&self) -> [(&'static str, String); 2] {
+        let checkpoint = self.checkpoint.as_ref().map(|folder| folder.file_name());
+        let settings =
+            (self.batching, self.watermark, self.keep_open, self.every_table, checkpoint);
+        [("SQL and mode", format!("{:?}", self.sql)), ("settings", format!("{settings:?}"))]
+    }
+
     fn validate(&self) -> Result<(), Error> {
         let problem = if self.workers.is_some_and(|n| !(1..=Self::MAX_WORKERS).contains(&n)) {
             format!("the number of workers must be from 1 to {}", Self::MAX_WORKERS)
@@ -166,107 +195,11 @@ impl Job {
             "a batch must hold at least one row or file".to_owned()
         } else if self.max_late.is_some_and(|percent| !(0.0..=100.0).contains(&percent)) {
             "the share of late rows must be from 0 to 100 percent".to_owned()
+        } else if self.checkpoint_every.is_some() && self.checkpoint.is_none() {
+            "an interval between checkpoints needs a checkpoint".to_owned()
         } else {
             return Ok(());
         };
         Err(Error::Refused(problem))
-    }
-}
-
-/// The tables and outputs of a job. Every worker declares the same ones, and the first's are used.
-#[derive(Default)]
-pub(super) struct Declarations {
-    pub tables: Vec<Table>,
-    pub outputs: Vec<Output>,
-}
-
-pub(super) enum InputEvent {
-    Rows(Block<Box<dyn AnyRows>>),
-    Advance(Time),
-}
-
-/// One worker's end of a table.
-pub(super) type Input = Box<dyn FnMut(InputEvent)>;
-
-/// One worker's view of a job while its dataflow is built.
-pub struct JobScope<'scope> {
-    pub(super) scope: Scope<'scope, Time>,
-    pub(super) monitor: Monitor,
-    pub(super) replaced_delay: Option<Duration>,
-    pub(super) every_table: bool,
-    pub(super) declarations: Arc<Mutex<Declarations>>,
-    pub(super) inputs: RefCell<Vec<Input>>,
-    pub(super) output_count: Cell<usize>,
-}
-
-impl<'scope> JobScope<'scope> {
-    /// The timely scope, for stock operators.
-    pub fn scope(&self) -> Scope<'scope, Time> {
-        self.scope
-    }
-
-    /// The monitor that ebbtide operators over stock collections report to.
-    pub fn monitor(&self) -> &Monitor {
-        &self.monitor
-    }
-
-    /// The delay in force for a watermark that was declared with `declared`.
-    pub(crate) fn delay(&self, declared: Duration) -> Duration {
-        self.replaced_delay.unwrap_or(declared)
-    }
-
-    /// Whether rows in `mode` must say their batch, so as not to be counted twice.
-    pub(crate) fn batch_column(&self, mode: Mode) -> bool {
-        mode != Mode::Append && (mode != Mode::Complete || self.every_table)
-    }
-
-    /// All tables share one clock: they hold a batch's stamp, then move on together.
-    pub(crate) fn add_table<S: Source>(
-        &self,
-        source: S,
-        settings: TableSettings,
-    ) -> Blocks<'scope, S::Rows> {
-        self.monitor.check_delay(settings.delay.unwrap_or_default());
-        let mut inputs = self.inputs.borrow_mut();
-        let tables = &mut lock(&self.declarations).tables;
-        if tables.len() == inputs.len() {
-            tables.push(Table::new(source, settings));
-        }
-        let ((mut handle, mut capability), stream) =
-            self.scope.new_unordered_input::<CapacityContainerBuilder<Vec<Block<S::Rows>>>>();
-        inputs.push(Box::new(move |event| match event {
-            InputEvent::Advance(time) => capability.downgrade(&time),
-            InputEvent::Rows(Block { rows, times, positions, origin, retraction }) => {
-                let rows =
-                    (rows as Box<dyn Any>).downcast().expect("workers build the same dataflow");
-                let block = Block { rows: *rows, times, positions, origin, retraction };
-                handle.activate().session(&capability).give_container(&mut vec![block]);
-            }
-        }));
-        stream.probe_with(self.monitor.probe())
-    }
-
-    /// Every worker formats its own blocks; one then writes the batch.
-    pub(crate) fn add_output<R: Rows>(
-        &self,
-        blocks: Blocks<'scope, R>,
-        sink: Box<dyn Sink>,
-        header: Vec<u8>,
-        mut format: impl FnMut(&Block<R>, u64) -> Result<Formatted, Error> + 'static,
-    ) {
-        let number = self.output_count.replace(self.output_count.get() + 1);
-        let outputs = &mut lock(&self.declarations).outputs;
-        if outputs.len() == number {
-            outputs.push(Output { sink, header, tray: Tray::default() });
-        }
-        let tray = Arc::clone(&outputs[number].tray);
-        let done = map_blocks(blocks, "write", &self.monitor, move |block, now| {
-            if !block.is_empty() {
-                let formatted = format(&block, now.outer)?;
-                lock(&tray).push((now.outer, formatted));
-            }
-            Ok(None::<()>)
-        });
-        done.probe_with(self.monitor.probe());
     }
 }

@@ -1,35 +1,35 @@
-//! Runs a job: cuts the input into batches, moves all workers through them in step, and gathers
-//! output, rejects and progress.
-//!
-//! Any worker parses any block of a file, ahead of need. The [`planner`] then hands out the parsed
-//! rows in an order that depends on the input alone, and says where each batch ends.
+//! Runs a job: cuts the input into batches, moves all workers through them in step, and commits
+//! output and state.
 
 mod block;
+mod board;
+mod checkpoint;
+mod cluster;
 mod error;
-mod feed;
+mod input;
 mod job;
-mod ledger;
 mod mode;
 mod monitor;
-mod paths;
-mod planner;
-mod rejects;
+mod output;
 mod report;
-mod sink;
-mod source;
+mod scope;
 mod stage;
-mod survey;
+mod stateful;
 mod worker;
 
 pub(crate) use block::{Block, Blocks, Origin, Rows, map_blocks, retain};
+pub use checkpoint::{Checkpoint, FilePosition};
+pub use cluster::Cluster;
 pub use error::{Error, Place};
-pub use job::{Batching, Job, JobScope, WatermarkOverride};
-pub use mode::Mode;
-pub use monitor::Monitor;
-pub use rejects::{Reason, Reject};
-pub use report::{BatchReport, Stray, Summary};
-pub(crate) use sink::{Formatted, Sink};
-pub(crate) use source::{
+pub(crate) use input::{
     BadRecord, Cut, Extent, InputFile, Parsed, Records, Source, Start, TableSettings,
 };
-pub(crate) use stage::{Addressed, Stage, add_stage, to_addressee};
+pub use job::{Batching, Job, WatermarkOverride};
+pub use mode::Mode;
+pub use monitor::Monitor;
+pub(crate) use output::{Formatted, Journal, OutputState, Sink, Writing};
+pub use output::{Reason, Reject};
+pub use report::{BatchReport, Stray, Summary};
+pub use scope::JobScope;
+pub(crate) use stage::{Stage, add_stage};
+pub(crate) use stateful::{Addressed, Meaning, Stateful, add_stateful, meaning, send};

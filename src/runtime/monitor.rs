@@ -1,83 +1,18 @@
-//! Where operators report what is not a result: failures, rejects and the size of their state.
+//! Where operators report what is not a result, and learn what is not in their input.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::Thread;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use timely::dataflow::ProbeHandle;
 
-use super::{Error, Reject};
-use crate::state::StateSize;
-use crate::time::{Duration, Time};
-
-/// A panic is reported once, as the run's failure, so a poisoned lock is no further news.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// What the workers of one process share.
-#[derive(Default)]
-pub(super) struct Board {
-    failed: AtomicBool,
-    failure: Mutex<Option<Error>>,
-    rejects: Mutex<Vec<(u64, Reject)>>,
-    sizes: Mutex<BTreeMap<(String, usize), StateSize>>,
-    threads: Mutex<Vec<Thread>>,
-    /// Complete mode emits its table from this batch on.
-    pub first_table: AtomicU64,
-}
-
-impl Board {
-    /// Keeps the first failure, and wakes every worker to see it.
-    pub fn fail(&self, error: Error) {
-        lock(&self.failure).get_or_insert(error);
-        self.failed.store(true, Ordering::SeqCst);
-        self.wake_all();
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.failed.load(Ordering::SeqCst)
-    }
-
-    pub fn take_failure(&self) -> Option<Error> {
-        lock(&self.failure).take()
-    }
-
-    pub fn enrol_this_thread(&self) {
-        lock(&self.threads).push(std::thread::current());
-    }
-
-    pub fn wake_all(&self) {
-        lock(&self.threads).iter().for_each(Thread::unpark);
-    }
-
-    pub fn reject(&self, batch: u64, rejects: impl IntoIterator<Item = Reject>) {
-        let rejects: Vec<_> = rejects.into_iter().map(|reject| (batch, reject)).collect();
-        lock(&self.rejects).extend(rejects);
-    }
-
-    /// The rejects up to `batch`, in input order, each row once however many operators refused it.
-    pub fn take_rejects(&self, batch: u64) -> Vec<Reject> {
-        let mut all = lock(&self.rejects);
-        let mut rejects: Vec<Reject> =
-            all.extract_if(.., |(at, _)| *at <= batch).map(|(_, reject)| reject).collect();
-        rejects.sort_by(|a, b| (a.number, &a.row, a.reason).cmp(&(b.number, &b.row, b.reason)));
-        rejects.dedup_by(|a, b| a.number.is_some() && a.number == b.number);
-        rejects
-    }
-
-    /// Each operator's state, summed over the workers.
-    pub fn sizes(&self) -> BTreeMap<String, StateSize> {
-        let mut totals = BTreeMap::<String, StateSize>::new();
-        for ((name, _), size) in lock(&self.sizes).iter() {
-            let total = totals.entry(name.clone()).or_default();
-            total.rows += size.rows;
-            total.bytes += size.bytes;
-        }
-        totals
-    }
-}
+use super::board::{Board, lock};
+use super::{Error, Meaning, Reject};
+use crate::state::{PackWriter, Shard, StateSize};
+use crate::time::{Duration, NO_TIME, Time, Timestamp};
 
 /// One worker's link to its ebbtide operators.
 ///
@@ -90,6 +25,8 @@ pub struct Monitor {
     probe: ProbeHandle<Time>,
     worker: usize,
     driven: bool,
+    /// How many stateful operators, and how many watermarks, this worker has declared.
+    declared: Rc<[Cell<usize>; 2]>,
 }
 
 impl Monitor {
@@ -99,7 +36,7 @@ impl Monitor {
     }
 
     pub(super) fn of_job(board: &Arc<Board>, worker: usize) -> Self {
-        Self { board: Arc::clone(board), probe: ProbeHandle::new(), worker, driven: true }
+        Self { board: Arc::clone(board), worker, driven: true, ..Self::default() }
     }
 
     /// Watches the outputs of all the operators that report here.
@@ -144,15 +81,76 @@ impl Monitor {
         self.board.reject(batch, rejects);
     }
 
-    /// Claims a name for an operator's state, and returns the way to report its size.
-    pub(crate) fn register_state(&self, name: &str) -> impl Fn(StateSize) + use<> {
-        let (board, key) = (Arc::clone(&self.board), (name.to_owned(), self.worker));
-        if lock(&board.sizes).insert(key.clone(), StateSize::default()).is_some() {
+    /// Claims a name for an operator's state, and returns the operator's number.
+    pub(super) fn declare_state(&self, name: &str, meaning: Meaning) -> usize {
+        if lock(&self.board.sizes)
+            .insert((name.to_owned(), self.worker), StateSize::default())
+            .is_some()
+        {
             self.refuse(format!("two operators are named {name:?}; give each its own name"));
         }
-        move |size| {
-            lock(&board.sizes).entry(key.clone()).insert_entry(size);
+        lock(&self.board.meanings).insert(name.to_owned(), meaning);
+        self.declared[0].replace(self.declared[0].get() + 1)
+    }
+
+    pub(super) fn report_size(&self, name: &str, size: StateSize) {
+        lock(&self.board.sizes).insert((name.to_owned(), self.worker), size);
+    }
+
+    pub(crate) fn has_checkpoint(&self) -> bool {
+        self.board.checkpoint.is_some()
+    }
+
+    /// Whether `batch` only brings state back. What it carries has been seen before.
+    pub(crate) fn is_restoring(&self, batch: u64) -> bool {
+        batch == 0 && self.board.restored.get().is_some()
+    }
+
+    /// The checkpoint's folder, and the operator's shards by old worker and by arrangement.
+    pub(super) fn stored_state(&self, name: &str) -> Option<(&Path, &[Vec<Shard>])> {
+        Some((
+            self.board.checkpoint.as_ref()?,
+            &self.board.restored.get()?.operators.get(name)?.shards,
+        ))
+    }
+
+    /// Where operator `number` saves its state, if that is due after `batch`.
+    pub(super) fn pack_if_due(&self, batch: u64, number: usize) -> Option<PackWriter> {
+        let is_due = self.board.save_before.load(Ordering::SeqCst) == batch + 1;
+        let folder = self.board.checkpoint.as_ref().filter(|_| is_due)?;
+        Some(PackWriter::new(folder, &format!("{batch:06}-{number}-{}", self.worker)))
+    }
+
+    pub(super) fn report_saved(&self, name: &str, shards: Vec<Shard>) {
+        lock(&self.board.saved).insert((name.to_owned(), self.worker), shards);
+    }
+
+    /// For a watermark that is derived in the dataflow. The function records how far it has come,
+    /// and returns that or, if further, where a checkpoint had it.
+    pub(crate) fn declare_watermark(&self) -> impl Fn(i64) -> i64 + use<> {
+        let (board, number) =
+            (Arc::clone(&self.board), self.declared[1].replace(self.declared[1].get() + 1));
+        move |watermark| {
+            let stored =
+                board.restored.get().and_then(|manifest| manifest.watermarks.get(number).copied());
+            let mut watermarks = lock(&board.watermarks);
+            let length = watermarks.len().max(number + 1);
+            watermarks.resize(length, NO_TIME);
+            watermarks[number] = watermark.max(stored.unwrap_or(NO_TIME));
+            watermarks[number]
         }
+    }
+
+    /// Processing time: the wall clock when `batch` began, the same on every worker of a job.
+    pub(crate) fn wall_clock(&self, batch: u64) -> Timestamp {
+        lock(&self.board.began)
+            .get(&batch)
+            .copied()
+            .map_or_else(Timestamp::now, Timestamp::from_micros)
+    }
+
+    pub(crate) fn declare_whole_table(&self) {
+        self.board.has_table.store(true, Ordering::SeqCst);
     }
 
     pub(crate) fn wants_whole_table(&self, batch: u64) -> bool {

@@ -45,10 +45,12 @@ pub struct Stray {
     pub time: Timestamp,
 }
 
-/// Totals of a run so far.
+/// Totals of a run so far. In a cluster they cover one process.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Summary {
+    /// The batch at which the run went on from a checkpoint.
+    pub resumed_from: Option<u64>,
     /// Batches completed.
     pub batches: u64,
     /// Rows read, including bad ones.

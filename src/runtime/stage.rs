@@ -1,25 +1,18 @@
 //! The shell of every operator that works batch by batch.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use differential_dataflow::lattice::Lattice;
-use timely::ExchangeData;
 use timely::container::CapacityContainerBuilder;
 use timely::dataflow::Stream;
-use timely::dataflow::channels::pact::{Exchange, ParallelizationContract};
+use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::generic::OperatorInfo;
 use timely::dataflow::operators::{Operator, Probe};
 
 use super::{Error, Monitor};
-use crate::time::{END_OF_TIME, Time};
-
-/// A message, and the worker that it is for.
-pub(crate) type Addressed<M> = (u64, M);
-
-pub(crate) fn to_addressee<M: ExchangeData>()
--> impl ParallelizationContract<Time, Vec<Addressed<M>>> {
-    Exchange::new(|(worker, _): &Addressed<M>| *worker)
-}
+use crate::time::{END_OF_TIME, NO_TIME, Time};
 
 /// An operator's logic. It sees one batch at a time, in order; `now` is that batch and the
 /// watermark before it.
@@ -31,7 +24,7 @@ pub(crate) trait Stage: 'static {
         &mut self,
         now: Time,
         input: Self::Input,
-        outbox: &mut Vec<Self::Output>,
+        output: &mut Vec<Self::Output>,
     ) -> Result<(), Error>;
 
     /// The batch is complete. `next` is the batch to come and the watermark after this one.
@@ -39,25 +32,39 @@ pub(crate) trait Stage: 'static {
         &mut self,
         now: Time,
         next: Time,
-        outbox: &mut Vec<Self::Output>,
+        output: &mut Vec<Self::Output>,
     ) -> Result<(), Error>;
+
+    /// How far the output's watermark trails the input's, in microseconds.
+    fn lag(&self) -> i64 {
+        0
+    }
+}
+
+/// Adds an operator that keeps nothing from one batch to the next.
+pub(crate) fn add_stage<'scope, S: Stage>(
+    input: Stream<'scope, Time, Vec<S::Input>>,
+    name: &str,
+    monitor: &Monitor,
+    stage: S,
+) -> Stream<'scope, Time, Vec<S::Output>> {
+    add_shared_stage(input, name, monitor, |_| Rc::new(RefCell::new(stage)))
 }
 
 /// Adds an operator that takes both watermarks from its own input frontier, and holds one
 /// capability, downgraded every batch.
-pub(crate) fn add_stage<'scope, S: Stage>(
+pub(super) fn add_shared_stage<'scope, S: Stage>(
     input: Stream<'scope, Time, Vec<S::Input>>,
-    pact: impl ParallelizationContract<Time, Vec<S::Input>>,
     name: &str,
     monitor: &Monitor,
-    construct: impl FnOnce(OperatorInfo) -> S,
+    construct: impl FnOnce(OperatorInfo) -> Rc<RefCell<S>>,
 ) -> Stream<'scope, Time, Vec<S::Output>> {
-    let probe = monitor.probe().clone();
-    let monitor = monitor.clone();
+    let (probe, monitor) = (monitor.probe().clone(), monitor.clone());
     let stream = input.unary_frontier::<CapacityContainerBuilder<_>, _, _, _>(
-        pact,
+        Pipeline,
         name,
         |capability, info| {
+            let mut now = *capability.time();
             let mut running = Some((capability, construct(info)));
             // Input by batch, with the lowest watermark stamped on it.
             let mut early = BTreeMap::<u64, (i64, Vec<S::Input>)>::new();
@@ -71,22 +78,27 @@ pub(crate) fn add_stage<'scope, S: Stage>(
                 });
                 let frontier = meet(frontier.frontier().iter());
                 while let Some((capability, stage)) = &mut running {
-                    let now = *capability.time();
-                    let mut outbox = Vec::new();
+                    let (mut stage, mut results) = (stage.borrow_mut(), Vec::new());
                     for item in early.remove(&now.outer).into_iter().flat_map(|(_, items)| items) {
-                        monitor.attempt(|| stage.accept(now, item, &mut outbox));
+                        monitor.attempt(|| stage.accept(now, item, &mut results));
                     }
-                    let next = next_batch(now, frontier, &early);
+                    let (next, is_over) =
+                        (next_batch(now, frontier, &early), frontier.is_none() && early.is_empty());
                     // A job closes its windows with a batch of its own, or means to leave them open.
-                    let abandoned = frontier.is_none() && early.is_empty() && monitor.is_driven();
-                    if let Some(next) = next.filter(|_| !abandoned) {
-                        monitor.attempt(|| stage.finish(now, next, &mut outbox));
+                    if let Some(next) = next.filter(|_| !(is_over && monitor.is_driven())) {
+                        monitor.attempt(|| stage.finish(now, next, &mut results));
                     }
-                    output.session(&*capability).give_container(&mut outbox);
-                    match next {
-                        None => break,
-                        Some(_) if frontier.is_none() && early.is_empty() => running = None,
-                        Some(next) => capability.downgrade(&next),
+                    output.session(&*capability).give_container(&mut results);
+                    let Some(next) = next else { break };
+                    let watermark = match next.inner {
+                        NO_TIME | END_OF_TIME => next.inner,
+                        watermark => watermark.saturating_sub(stage.lag()),
+                    };
+                    capability.downgrade(&Time::new(next.outer, watermark));
+                    now = next;
+                    drop(stage);
+                    if is_over {
+                        running = None;
                     }
                 }
             }

@@ -1,86 +1,71 @@
 //! The batch loop that every worker runs.
 
 use std::any::Any;
-use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::{thread, time::Instant};
 
 use timely::WorkerConfig;
-use timely::communication::Hooks;
-use timely::communication::allocator::{Allocator, ProcessBuilder};
 use timely::worker::Worker;
 
-use super::feed::{BatchEnd, Feed, Task};
-use super::job::{Declarations, Input, InputEvent};
-use super::ledger::Ledger;
-use super::monitor::{Board, lock};
-use super::planner::Rules;
-use super::{Error, Job, JobScope, Monitor, Summary, WatermarkOverride};
+use super::board::{Board, lock};
+use super::cluster::{self, AllocatorMaker, Peers};
+use super::input::{BatchEnd, Feed, Task};
+use super::output::Ledger;
+use super::scope::{Declarations, Input, InputEvent};
+use super::{Error, Job, JobScope, Monitor, Summary};
 use crate::time::{END_OF_TIME, Time, Timestamp};
 
 const STACK_BYTES: usize = 16 << 20;
 
 type Build<'a> = &'a (dyn Fn(&JobScope) -> Result<(), Error> + Sync);
 
-/// What the workers of one run share.
+/// What the workers of one process share.
 struct Run<'job> {
     job: &'job Job,
-    workers: usize,
     board: Arc<Board>,
+    peers: Arc<Peers>,
     declarations: Arc<Mutex<Declarations>>,
     workers_built: AtomicUsize,
-    feed: OnceLock<Feed>,
+    /// The feed, the first batch, and how the one before it ended.
+    start: OnceLock<(Feed<'job>, u64, BatchEnd)>,
     ledger: Mutex<Option<Ledger<'job>>>,
     batches_claimed: AtomicU64,
 }
 
 pub(super) fn run_all(job: &Job, build: Build) -> Result<Summary, Error> {
-    let workers =
-        job.workers.unwrap_or_else(|| thread::available_parallelism().map_or(1, NonZero::get));
+    let board = Arc::new(Board::new(job));
+    let (peers, allocators) = cluster::join(job, &board)?;
     let run = Run {
         job,
-        workers,
-        board: Arc::default(),
+        board,
+        peers,
         declarations: Arc::default(),
         workers_built: AtomicUsize::new(0),
-        feed: OnceLock::new(),
+        start: OnceLock::new(),
         ledger: Mutex::new(None),
         batches_claimed: AtomicU64::new(0),
     };
-    run.board.first_table.store(if job.every_table { 0 } else { u64::MAX }, Ordering::SeqCst);
-    let allocators = ProcessBuilder::new_typed_vector(workers, Hooks::default().refill, None);
     thread::scope(|scope| {
         for (index, allocator) in allocators.into_iter().enumerate() {
-            let run = &run;
-            let work = move || {
-                run.board.enrol_this_thread();
-                let outcome = catch_unwind(AssertUnwindSafe(|| {
-                    let mut worker = Worker::new(
-                        WorkerConfig::default(),
-                        Allocator::Process(allocator.build()),
-                        Some(Instant::now()),
-                    );
-                    run.work(&mut worker, build)
-                }));
-                if let Err(error) = outcome.unwrap_or_else(|panic| Err(panic_error(&*panic))) {
-                    run.board.fail(error);
-                }
-            };
             let builder =
                 thread::Builder::new().name(format!("worker-{index}")).stack_size(STACK_BYTES);
-            if let Err(error) = builder.spawn_scoped(scope, work) {
-                return run
-                    .board
-                    .fail(Error::Refused(format!("cannot start {workers} workers: {error}")));
+            if let Err(error) = builder.spawn_scoped(scope, || run.work_or_fail(allocator, build)) {
+                return run.board.fail(Error::Refused(format!(
+                    "cannot start {} workers: {error}",
+                    job.threads()
+                )));
             }
         }
     });
-    match run.board.take_failure() {
+    run.board.note_workers_done();
+    let outcome = match run.board.take_failure() {
         Some(error) => Err(error),
         None => lock(&run.ledger).take().expect("a run that did not fail has begun").close(),
-    }
+    };
+    run.peers.leave(outcome.as_ref().err());
+    outcome
 }
 
 fn panic_error(panic: &(dyn Any + Send)) -> Error {
@@ -89,83 +74,115 @@ fn panic_error(panic: &(dyn Any + Send)) -> Error {
 }
 
 impl Run<'_> {
+    fn work_or_fail(&self, allocator: AllocatorMaker, build: Build) {
+        self.board.enrol_this_thread();
+        let work = || {
+            self.work(
+                &mut Worker::new(WorkerConfig::default(), allocator(), Some(Instant::now())),
+                build,
+            )
+        };
+        if let Err(error) =
+            catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(panic_error(&*panic)))
+        {
+            self.board.fail(error);
+        }
+    }
+
     /// Returns early, without an error of its own, when another worker has failed.
     fn work(&self, worker: &mut Worker, build: Build) -> Result<(), Error> {
         let monitor = Monitor::of_job(&self.board, worker.index());
         let inputs = worker.dataflow::<u64, _, _>(|root| {
             root.scoped::<Time, _, _>("job", |scope| {
-                let job = JobScope {
-                    scope,
-                    monitor: monitor.clone(),
-                    replaced_delay: self.job.replaced_delay(),
-                    every_table: self.job.every_table,
-                    declarations: Arc::clone(&self.declarations),
-                    inputs: Default::default(),
-                    output_count: Default::default(),
-                };
-                build(&job).map(|()| job.inputs.take())
+                let job = JobScope::new(scope, self.job, &monitor, &self.declarations);
+                build(&job).map(|()| job.into_inputs())
             })
         })?;
-        if self.workers_built.fetch_add(1, Ordering::SeqCst) + 1 == self.workers
+        if self.workers_built.fetch_add(1, Ordering::SeqCst) + 1 == self.job.threads()
             && !self.board.has_failed()
         {
             self.begin()?;
         }
-        let feed = loop {
-            match self.feed.get() {
+        let (feed, batch, before) = loop {
+            match self.start.get() {
                 _ if self.board.has_failed() => return Ok(()),
-                Some(feed) => break feed,
+                Some(start) => break start,
                 None => thread::park(),
             }
         };
-        Driver { run: self, feed, worker, monitor, inputs }.drive()
+        Driver { run: self, feed, worker, monitor, inputs }.drive(*batch, before.clone())
     }
 
     fn begin(&self) -> Result<(), Error> {
-        let Declarations { tables, outputs } = std::mem::take(&mut *lock(&self.declarations));
-        let ledger = Ledger::open(self.job, Arc::clone(&self.board), &tables, outputs)?;
+        let declarations = std::mem::take(&mut *lock(&self.declarations));
+        let now = self.agree(&declarations)?;
+        let Declarations { tables, outputs } = declarations;
+        let shared = || (Arc::clone(&self.board), Arc::clone(&self.peers));
+        let mut ledger = Ledger::open(self.job, &tables, outputs, shared())?;
+        let feed = Feed::new(self.job, tables, ledger.stored(), now, shared())?;
+        let (batch, mut before) = feed.start();
+        ledger.start(&before.checkpoint.take().unwrap_or_default())?;
+        if let Some(stored) = ledger.stored().filter(|_| batch > 0) {
+            self.board.restore_from(stored.clone());
+        }
         *lock(&self.ledger) = Some(ledger);
-        let wall_clock = || Timestamp::from_micros(chrono::Utc::now().timestamp_micros());
-        let rules = Rules {
-            batching: self.job.batching,
-            exact: self.job.watermark == Some(WatermarkOverride::Exact),
-            more_may_come: self.job.keep_open.then(wall_clock),
-        };
-        let feed = Feed::new(tables, rules, self.workers, Arc::clone(&self.board))?;
-        self.feed.get_or_init(|| feed);
+        self.start.get_or_init(|| (feed, batch, before));
         self.board.wake_all();
         Ok(())
+    }
+
+    /// Checks that every process runs the same job over the same files, and returns the first's time.
+    fn agree(&self, declarations: &Declarations) -> Result<Timestamp, Error> {
+        let operators = ("operators", format!("{:?}", self.board.meanings()));
+        let aspects =
+            self.job.aspects().into_iter().chain([operators]).chain(declarations.aspects());
+        let (names, ours): (Vec<_>, Vec<_>) =
+            aspects.map(|(name, value)| (name, crc32fast::hash(value.as_bytes()))).unzip();
+        let all = self.peers.gather((Timestamp::now().as_micros(), ours.clone()))?;
+        for (process, (_, theirs)) in all.iter().enumerate() {
+            if let Some(aspect) =
+                (0..ours.len()).find(|&aspect| theirs.get(aspect) != ours.get(aspect))
+            {
+                return Err(Error::Refused(format!(
+                    "process {process} runs another job: its {} differ",
+                    names[aspect]
+                )));
+            }
+        }
+        Ok(Timestamp::from_micros(all[0].0))
     }
 }
 
 struct Driver<'a, 'job> {
     run: &'a Run<'job>,
-    feed: &'a Feed,
+    feed: &'a Feed<'job>,
     worker: &'a mut Worker,
     monitor: Monitor,
     inputs: Vec<Input>,
 }
 
 impl Driver<'_, '_> {
-    fn drive(mut self) -> Result<(), Error> {
-        for batch in 0.. {
-            let Some(end) = self.fill(batch)? else { return Ok(()) };
-            let closes = end.input_ended && !self.run.job.keep_open;
-            let is_last = end.input_ended || end.interrupted;
-            self.complete(end.clone(), is_last && !closes)?;
-            if closes {
-                self.complete(
-                    BatchEnd { batch: batch + 1, watermark: END_OF_TIME, input_rows: 0, ..end },
-                    true,
-                )?;
-            }
-            if is_last {
-                break;
-            }
+    fn drive(mut self, mut batch: u64, mut end: BatchEnd) -> Result<(), Error> {
+        let board = &self.run.board;
+        if batch > 0 {
+            // State comes back in batch 0, and the frontier then jumps to where it was.
+            self.advance(0, Time::new(batch, end.watermark))?;
+        }
+        while batch == 0 || !(end.input_ended || end.interrupted) {
+            let Some(filled) = self.fill(batch)? else { return Ok(()) };
+            self.complete(&filled)?;
+            (end, batch) = (filled, batch + 1);
+        }
+        // No checkpoint covers this batch, so a later run goes on from before it.
+        let closes = end.input_ended && !self.run.job.keep_open;
+        if closes || board.has_table_to_emit() {
+            board.emit_tables_from(batch);
+            let watermark = if closes { END_OF_TIME } else { end.watermark };
+            self.complete(&BatchEnd { batch, watermark, input_rows: 0, checkpoint: None, ..end })?;
         }
         // Stock operators that no probe watches may still have work to do.
         self.inputs.clear();
-        while self.worker.has_dataflows() && !self.run.board.has_failed() {
+        while self.worker.has_dataflows() && !board.has_failed() {
             self.worker.step_or_park(None);
         }
         Ok(())
@@ -174,13 +191,13 @@ impl Driver<'_, '_> {
     /// Parses and takes rows until the batch has them all. `None` if the run has failed.
     fn fill(&mut self, batch: u64) -> Result<Option<BatchEnd>, Error> {
         while !self.run.board.has_failed() {
-            match self.feed.task(batch, self.run.job.stop.load(Ordering::SeqCst))? {
+            match self.feed.task(batch)? {
                 Task::Take { table, block } if !block.positions.is_empty() => {
                     (self.inputs[table])(InputEvent::Rows(block));
                     self.catch_up();
                 }
                 Task::Take { .. } => {}
-                Task::Parse(block, cut) => self.feed.parse(block, cut)?,
+                Task::Parse { block, cut, is_needed } => self.feed.parse(block, cut, is_needed)?,
                 Task::End(end) => return Ok(Some(end)),
                 Task::Wait => _ = self.worker.step_or_park(None),
             }
@@ -188,31 +205,34 @@ impl Driver<'_, '_> {
         Ok(None)
     }
 
-    /// Moves the frontier past the batch, and waits until every operator on every worker has too.
-    /// The first worker to see that settles the batch, while the others go on to the next.
-    fn complete(&mut self, end: BatchEnd, is_last: bool) -> Result<(), Error> {
-        let (run, batch) = (self.run, end.batch);
-        if is_last {
-            run.board.first_table.fetch_min(batch, Ordering::SeqCst);
+    /// The first worker to see the batch complete settles it, while the others go on to the next.
+    fn complete(&mut self, end: &BatchEnd) -> Result<(), Error> {
+        let run = self.run;
+        if end.checkpoint.is_some() {
+            run.board.save_state_after(end.batch);
         }
-        let next = Time::new(batch + 1, end.watermark);
+        if self.advance(end.batch, Time::new(end.batch + 1, end.watermark))?
+            && run.batches_claimed.fetch_max(end.batch + 1, Ordering::SeqCst) <= end.batch
+        {
+            lock(&run.ledger).as_mut().map_or(Ok(()), |ledger| ledger.settle(end))?;
+        }
+        Ok(())
+    }
+
+    /// Moves the frontier to `next`, and waits until every operator on every worker has finished
+    /// `batch`. False if the run has failed.
+    fn advance(&mut self, batch: u64, next: Time) -> Result<bool, Error> {
         self.inputs.iter_mut().for_each(|input| input(InputEvent::Advance(next)));
         loop {
             self.catch_up();
             let is_open = self.monitor.probe().less_equal(&Time::new(batch, END_OF_TIME));
-            // A failed operator lets its batch pass, so look for failure after the probe.
-            if run.board.has_failed() {
-                return Ok(());
-            } else if !is_open {
-                break;
-            } else if is_last || !self.feed.read_ahead()? {
+            // A failed operator would let its batch pass, so look for failure after the probe.
+            if self.run.board.has_failed() || !is_open {
+                return Ok(!self.run.board.has_failed());
+            } else if !self.feed.read_ahead()? {
                 self.worker.step_or_park(None);
             }
         }
-        if run.batches_claimed.fetch_max(batch + 1, Ordering::SeqCst) == batch {
-            lock(&run.ledger).as_mut().map_or(Ok(()), |ledger| ledger.settle(end))?;
-        }
-        Ok(())
     }
 
     /// Steps until this worker's operators have nothing left to do.

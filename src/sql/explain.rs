@@ -58,6 +58,7 @@ fn describe<'a>(node: &'a Node, tables: &[Table]) -> (ExplainRow, &'a [Node]) {
             ];
             (stateless("sort", sentence(parts)), one(input))
         }
+        _ => unreachable!("not planned"),
     }
 }
 
@@ -110,6 +111,7 @@ fn aggregate(step: &Aggregate, output: &Schema) -> ExplainRow {
         Grouping::Windows(windows) => {
             (Some(format!("{windows} on {time}")), Some("window".to_owned()), "the window's end")
         }
+        _ => unreachable!("not planned"),
     };
     let results = &output.fields()[output.fields().len() - step.aggregates.len()..];
     let detail = sentence([

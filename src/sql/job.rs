@@ -22,7 +22,8 @@ pub struct SqlJob {
 
 impl SqlJob {
     /// Plans `sql` to run in `mode` with the settings of `job`. No file is touched.
-    pub fn plan(sql: &str, mode: Mode, job: Job) -> Result<Self, SqlError> {
+    pub fn plan(sql: &str, mode: Mode, mut job: Job) -> Result<Self, SqlError> {
+        job.sql = Some((sql.to_owned(), mode));
         let settings =
             PlanSettings { mode, delay: job.replaced_delay(), keep_open: job.keeps_open() };
         let plan = planner::plan(sql, settings)?;

@@ -1,30 +1,61 @@
-//! Prints a small table of text in any of the result formats.
+//! Prints tables that are not a job's result, in any of the result formats.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
+use arrow::datatypes::Fields;
+use serde_json::Value;
 
-use super::dataflow::{Encoder, Format};
+use super::dataflow::{Encoder, Format, stored_rows};
+use super::plan::PlanSettings;
+use super::planner;
 use crate::io::Destination;
-use crate::runtime::Error;
+use crate::runtime::{Checkpoint, Error};
 
-/// Writes `rows` to standard output under the column `names`.
+/// Writes `rows` of strings, numbers and nulls to standard output, under the column `names`.
 pub fn print_table<const N: usize>(
     names: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
+    rows: impl IntoIterator<Item = [Value; N]>,
     format: Format,
 ) -> Result<(), Error> {
     let rows: Vec<_> = rows.into_iter().collect();
-    let column = |index: usize| {
-        Arc::new(StringArray::from_iter_values(rows.iter().map(|row| &row[index]))) as ArrayRef
+    let column = |index: usize| -> ArrayRef {
+        let values = rows.iter().map(|row| &row[index]);
+        if values.clone().any(Value::is_f64) {
+            Arc::new(values.map(Value::as_f64).collect::<Float64Array>())
+        } else if values.clone().any(Value::is_number) {
+            Arc::new(values.map(Value::as_i64).collect::<Int64Array>())
+        } else {
+            Arc::new(values.map(Value::as_str).collect::<StringArray>())
+        }
     };
     let table = RecordBatch::try_from_iter(names.into_iter().zip((0..N).map(column)));
     let table = table.map_err(|error| Error::BadResult(error.to_string()))?;
-    let encoder = Encoder::new(format, table.schema_ref().fields(), &[]);
-    let (mut sink, header, mut text) =
-        (format.sink(Destination::Stdout), encoder.header(), Vec::new());
-    encoder.writer(&table, &[])(0..rows.len(), &mut text);
-    sink.open(false)?;
-    sink.write(&header, &[&text])?;
-    sink.finish(&header)
+    print(table.schema().fields(), &[table], format)
+}
+
+/// Writes the state that a checkpoint of a SQL job holds for `operator` to standard output, as rows.
+pub fn print_state(checkpoint: &Checkpoint, operator: &str, format: Format) -> Result<(), Error> {
+    let names: Vec<String> = checkpoint.operators().into_keys().collect();
+    if !names.iter().any(|name| name == operator) {
+        return Err(Error::Refused(format!(
+            "the checkpoint has no operator {operator}; it has {names:?}"
+        )));
+    }
+    let unknown = || {
+        Error::Refused(format!(
+            "only the program that wrote this checkpoint knows the types in {operator}"
+        ))
+    };
+    let (sql, mode) = checkpoint.manifest.sql.as_ref().ok_or_else(unknown)?;
+    let plan = planner::plan(sql, PlanSettings { mode: *mode, ..PlanSettings::default() });
+    let plan = plan.map_err(|error| Error::Refused(error.render("the checkpoint's job")))?;
+    let (schema, rows) = stored_rows(&plan.root, operator, checkpoint).ok_or_else(unknown)??;
+    print(schema.fields(), &rows, format)
+}
+
+fn print(fields: &Fields, parts: &[RecordBatch], format: Format) -> Result<(), Error> {
+    let (encoder, mut text) = (Encoder::new(format, fields, &[]), Vec::new());
+    parts.iter().for_each(|rows| encoder.writer(rows, &[])(0..rows.num_rows(), &mut text));
+    format.sink(Destination::Stdout).write(0, &encoder.header(), &[&text])
 }

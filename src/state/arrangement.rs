@@ -1,11 +1,11 @@
 //! One operator's state on one worker: the writing end of a [`SegmentTrace`].
 //!
-//! A batch adds at most one segment, and the frontier drops whole segments. When what is held for
+//! A batch adds segments, and the frontier drops whole segments. When what is held for
 //! nothing (expired entries beside live ones, superseded versions, many tiny segments) outweighs
 //! what is live, the live entries are written again, cut by expiry. So memory follows the live
 //! state and not the history, at a constant cost an entry.
 
-use std::{collections::VecDeque, rc::Rc};
+use std::rc::Rc;
 
 use differential_dataflow::Data;
 use differential_dataflow::operators::arrange::{TraceAgent, TraceWriter};
@@ -15,6 +15,7 @@ use timely::dataflow::operators::generic::OperatorInfo;
 use timely::progress::{Antichain, Stamp, Timestamp};
 
 use super::index::Index;
+use super::persist::StoredSegment;
 use super::segment::{Segment, has_expired};
 use super::{Column, Entries, Keys, Lifetime, SegmentBatch, SegmentTrace};
 use crate::time::{END_OF_TIME, NO_TIME, Time};
@@ -35,11 +36,21 @@ pub struct StateSize {
     pub bytes: u64,
 }
 
+impl std::iter::Sum for StateSize {
+    fn sum<I: Iterator<Item = Self>>(sizes: I) -> Self {
+        sizes.fold(Self::default(), |a, b| Self { rows: a.rows + b.rows, bytes: a.bytes + b.bytes })
+    }
+}
+
 pub(super) struct Held<K, V> {
     pub segment: Rc<Segment<K, V>>,
+    /// The number of its first entry.
+    pub first_number: u32,
     /// Marks the entries that have a newer version. Empty if none has.
-    superseded: Vec<bool>,
-    superseded_count: usize,
+    pub superseded: Vec<bool>,
+    pub superseded_count: usize,
+    /// Where a checkpoint has it.
+    pub stored: Option<StoredSegment>,
 }
 
 impl<K: Keys, V: Column> Held<K, V> {
@@ -47,6 +58,14 @@ impl<K: Keys, V: Column> Held<K, V> {
         self.superseded.resize(self.segment.entries.len(), false);
         rows.iter().for_each(|&row| self.superseded[row as usize] = true);
         self.superseded_count += rows.len();
+    }
+
+    pub fn live_count(&self, lifetime: Lifetime, watermark: i64) -> usize {
+        if self.segment.may_have_expired(lifetime, watermark) {
+            self.live_rows(lifetime, watermark).count()
+        } else {
+            self.segment.entries.len() - self.superseded_count
+        }
     }
 
     pub fn live_rows(&self, lifetime: Lifetime, watermark: i64) -> impl Iterator<Item = u32> {
@@ -63,14 +82,14 @@ pub(crate) struct Arrangement<K: Keys, V, P: Data> {
     pub(super) lifetime: Lifetime,
     /// The open batch, and the watermark before it.
     pub(super) now: Time,
-    /// Segments in order of arrival, numbered from `first_number`. A dropped one leaves a hole.
-    pub(super) held: VecDeque<Option<Held<K, V>>>,
-    pub(super) first_number: u32,
+    /// Segments in order of arrival. Their entries are numbered in that order, modulo 2^32.
+    pub(super) held: Vec<Held<K, V>>,
+    pub(super) next_number: u32,
     pub(super) index: Index,
     /// Whether stock operators read the trace.
     pub(super) shared: bool,
-    added: Option<Rc<Segment<K, V>>>,
-    rows_after_merge: usize,
+    added: Vec<Rc<Segment<K, V>>>,
+    pub(super) rows_after_merge: usize,
     present: Presenter<K, V, P>,
     writer: TraceWriter<SegmentTrace<K::Key, P>>,
     reader: TraceAgent<SegmentTrace<K::Key, P>>,
@@ -89,11 +108,11 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
             shape,
             lifetime,
             now: Time::minimum(),
-            held: VecDeque::new(),
-            first_number: 0,
+            held: Vec::new(),
+            next_number: 0,
             index: Index::default(),
             shared: false,
-            added: None,
+            added: Vec::new(),
             rows_after_merge: 0,
             present,
             writer,
@@ -108,30 +127,24 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
     }
 
     pub fn segments(&self) -> impl Iterator<Item = &Segment<K, V>> {
-        self.held.iter().flatten().map(|held| &*held.segment)
+        self.held.iter().map(|held| &*held.segment)
     }
 
     /// A copy of the newest version of every entry that has not expired.
     pub fn live(&self) -> Entries<K, V> {
         let mut live = self.shape.emptied();
-        for held in self.held.iter().flatten() {
+        for held in self.held.iter() {
             let rows: Vec<u32> = held.live_rows(self.lifetime, self.now.inner).collect();
             live.extend_from(&held.segment.entries, &rows);
         }
         live
     }
 
-    pub fn size(&self) -> StateSize {
-        let bytes =
-            self.segments().map(|segment| segment.bytes).sum::<usize>() + self.index.bytes();
-        StateSize { rows: self.rows() as u64, bytes: bytes as u64 }
-    }
-
-    /// Adds the open batch's entries. A batch does so at most once.
+    /// Adds a segment to the open batch.
     pub fn insert(&mut self, entries: Entries<K, V>, replaces: Option<Entries<K, V>>) {
         if !entries.is_empty() {
-            debug_assert!(self.added.is_none());
-            self.added = Some(self.hold(entries, replaces));
+            let segment = self.hold(entries, replaces);
+            self.added.push(segment);
         }
     }
 
@@ -147,7 +160,10 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
         combine: Option<impl FnOnce(Entries<K, V>) -> Entries<K, V>>,
     ) {
         let lower = std::mem::replace(&mut self.now, next);
-        let mut batch = self.added.take().map(|segment| self.batch_of(segment));
+        let added = std::mem::take(&mut self.added);
+        let mut batch = SegmentBatch::of_parts(
+            added.into_iter().map(|segment| self.batch_of(segment)).collect(),
+        );
         self.drop_expired();
         let doubled = combine.is_some() && self.rows() > 2 * self.rows_after_merge + SLACK;
         if doubled || self.is_wasteful() {
@@ -177,19 +193,21 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
         replaces: Option<Entries<K, V>>,
     ) -> Rc<Segment<K, V>> {
         let segment = Rc::new(Segment::new(entries, replaces, self.now, self.lifetime));
-        let held =
-            Held { segment: Rc::clone(&segment), superseded: Vec::new(), superseded_count: 0 };
-        self.held.push_back(Some(held));
+        let first_number = self.next_number;
+        self.next_number = first_number.wrapping_add(segment.entries.len() as u32);
+        let (superseded, superseded_count) = (Vec::new(), 0);
+        self.held.push(Held {
+            segment: Rc::clone(&segment),
+            first_number,
+            superseded,
+            superseded_count,
+            stored: None,
+        });
         segment
     }
 
     fn drop_expired(&mut self) {
-        for slot in &mut self.held {
-            slot.take_if(|held| has_expired(held.segment.expiry, self.now.inner));
-        }
-        while self.held.pop_front_if(|slot| slot.is_none()).is_some() {
-            self.first_number = self.first_number.wrapping_add(1);
-        }
+        self.held.retain(|held| !has_expired(held.segment.expiry, self.now.inner));
         if self.held.is_empty() {
             self.index.clear();
         }
@@ -199,10 +217,15 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
         let dead = |held: &Held<K, V>| {
             held.superseded_count.max(held.segment.expired(self.lifetime, self.now.inner))
         };
-        let dead: usize = self.held.iter().flatten().map(dead).sum();
+        let dead: usize = self.held.iter().map(dead).sum();
         let live = self.rows() - dead;
+        // An old segment keeps the index from forgetting the dropped ones that came after it.
+        let numbered =
+            self.held.first().map_or(0, |held| self.next_number.wrapping_sub(held.first_number));
         // Every batch visits every segment, so their number may only grow as the root of the size.
-        dead > 2 * live + SLACK || self.held.len().pow(2) > 16 * live + SLACK
+        dead > 2 * live + SLACK
+            || numbered as usize > 4 * (live + SLACK)
+            || self.held.len().pow(2) > 16 * live + SLACK
     }
 
     fn replace_all(&mut self, entries: Entries<K, V>) -> Vec<Rc<SegmentBatch<K::Key, P>>> {

@@ -23,6 +23,8 @@ pub(crate) trait Column: Storable {
     /// A column of the same shape with no rows.
     fn emptied(&self) -> Self;
 
+    fn reserve(&mut self, additional: usize);
+
     /// Appends the given rows of `other`.
     fn extend_from(&mut self, other: &Self, rows: &[u32]);
 
@@ -36,14 +38,21 @@ pub(crate) trait Keys: Column {
 
     fn key(&self, row: usize) -> Self::Key;
 
-    fn hash(&self, row: usize, hasher: &mut impl Hasher);
+    /// For each of `rows`, passes on its place in that list and a copy of `start` fed with its key.
+    fn hash_each<H: Hasher + Clone>(&self, rows: &[u32], start: &H, each: impl FnMut(usize, H));
 
-    /// A hash that is the same in every process, which picks the key's worker.
-    fn route(&self, row: usize) -> u64;
+    /// For each of the `len` rows, passes on a hash that is the same in every process. It picks the
+    /// key's worker.
+    fn route_each(&self, len: usize, each: impl FnMut(usize, u64));
 
     fn same(&self, row: usize, other: &Self, other_row: usize) -> bool;
 
-    fn push_from(&mut self, other: &Self, row: usize);
+    /// Clears `agree[i]` unless `self[rows[i]]` is `other[other_rows[i]]`.
+    fn compare(&self, rows: &[u32], other: &Self, other_rows: &[u32], agree: &mut [bool]) {
+        for ((&row, &other_row), agree) in rows.iter().zip(other_rows).zip(agree) {
+            *agree = *agree && self.same(row as usize, other, other_row as usize);
+        }
+    }
 }
 
 /// A column of accumulators.
@@ -64,6 +73,10 @@ impl<T: Storable> Column for Vec<T> {
         Vec::new()
     }
 
+    fn reserve(&mut self, additional: usize) {
+        Vec::reserve(self, additional);
+    }
+
     fn extend_from(&mut self, other: &Self, rows: &[u32]) {
         self.extend(rows.iter().map(|&row| other[row as usize].clone()));
     }
@@ -81,24 +94,28 @@ impl<K: Storable + Data + Hash> Keys for Vec<K> {
     }
 
     #[inline]
-    fn hash(&self, row: usize, hasher: &mut impl Hasher) {
-        self[row].hash(hasher);
+    fn hash_each<H: Hasher + Clone>(
+        &self,
+        rows: &[u32],
+        start: &H,
+        mut each: impl FnMut(usize, H),
+    ) {
+        for (at, &row) in rows.iter().enumerate() {
+            let mut hasher = start.clone();
+            self[row as usize].hash(&mut hasher);
+            each(at, hasher);
+        }
     }
 
     /// Stock joins route by this hash, and would lose matches against state routed otherwise.
     #[inline]
-    fn route(&self, row: usize) -> u64 {
-        self[row].hashed()
+    fn route_each(&self, _: usize, mut each: impl FnMut(usize, u64)) {
+        self.iter().enumerate().for_each(|(row, key)| each(row, key.hashed()));
     }
 
     #[inline]
     fn same(&self, row: usize, other: &Self, other_row: usize) -> bool {
         self[row] == other[other_row]
-    }
-
-    #[inline]
-    fn push_from(&mut self, other: &Self, row: usize) {
-        self.push(other[row].clone());
     }
 }
 

@@ -4,11 +4,13 @@ use std::hash::{BuildHasher, Hasher};
 
 use serde::{Deserialize, Serialize};
 
+use super::slots::Tag;
 use super::{Column, Keys, all_rows};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Entries<K, V> {
     pub keys: K,
+    #[serde(with = "super::words")]
     pub times: Vec<i64>,
     pub values: V,
 }
@@ -35,18 +37,27 @@ impl<K: Keys, V: Column> Entries<K, V> {
         self.keys.bytes() + self.times.bytes() + self.values.bytes()
     }
 
+    pub fn reserve(&mut self, additional: usize) {
+        self.keys.reserve(additional);
+        self.times.reserve(additional);
+        self.values.reserve(additional);
+    }
+
     pub fn extend_from(&mut self, other: &Self, rows: &[u32]) {
         self.keys.extend_from(&other.keys, rows);
         self.times.extend_from(&other.times, rows);
         self.values.extend_from(&other.values, rows);
     }
 
-    pub fn append(&mut self, other: Self) {
-        if self.is_empty() {
-            *self = other;
-        } else {
-            self.extend_from(&other, &all_rows(other.len()));
+    /// All the rows of `parts`, or `None` if there are none.
+    pub fn concat(mut parts: Vec<Self>) -> Option<Self> {
+        if parts.len() <= 1 {
+            return parts.pop();
         }
+        let mut whole = parts[0].emptied();
+        whole.reserve(parts.iter().map(Self::len).sum());
+        parts.iter().for_each(|part| whole.extend_from(part, &all_rows(part.len())));
+        Some(whole)
     }
 
     pub fn gather(&self, rows: &[u32]) -> Self {
@@ -58,7 +69,9 @@ impl<K: Keys, V: Column> Entries<K, V> {
     /// The rows in order of time, at most `piece_rows` at once.
     pub fn by_time(&self, piece_rows: usize) -> impl Iterator<Item = Self> {
         let mut order = all_rows(self.len());
-        order.sort_by_key(|&row| self.times[row as usize]);
+        if !self.times.is_sorted() {
+            order.sort_by_key(|&row| self.times[row as usize]);
+        }
         (0..order.len())
             .step_by(piece_rows)
             .map(move |start| self.gather(&order[start..order.len().min(start + piece_rows)]))
@@ -69,15 +82,27 @@ impl<K: Keys, V: Column> Entries<K, V> {
         if workers == 1 {
             return vec![all_rows(self.len())];
         }
-        let share = self.len() / workers * 9 / 8 + 8;
-        let mut rows: Vec<Vec<u32>> = (0..workers).map(|_| Vec::with_capacity(share)).collect();
         let workers = workers as u64;
-        for row in 0..self.len() {
-            let hash = self.keys.route(row);
-            let worker =
-                if workers.is_power_of_two() { hash & (workers - 1) } else { hash % workers };
-            rows[worker as usize].push(row as u32);
+        let mut owners = vec![0; self.len()];
+        self.keys.route_each(self.len(), |row, hash| {
+            owners[row] =
+                if workers.is_power_of_two() { hash & (workers - 1) } else { hash % workers }
+                    as u16;
+        });
+        if workers <= 4 {
+            let owned_by = |worker| {
+                let (mut rows, mut count) = (vec![0; owners.len()], 0);
+                for (row, &owner) in (0..).zip(&owners) {
+                    rows[count] = row;
+                    count += usize::from(owner == worker);
+                }
+                rows.truncate(count);
+                rows
+            };
+            return (0..workers as u16).map(owned_by).collect();
         }
+        let mut rows = vec![Vec::new(); workers as usize];
+        (0..).zip(owners).for_each(|(row, owner)| rows[usize::from(owner)].push(row));
         rows
     }
 }
@@ -87,11 +112,20 @@ impl<K: Keys, V: Column> Entries<K, V> {
 pub(super) struct EntryHasher(foldhash::fast::RandomState);
 
 impl EntryHasher {
+    /// Sets `tags` to those of each of `rows` with its `time`.
     #[inline]
-    pub fn hash(&self, keys: &impl Keys, row: usize, time: i64) -> u64 {
-        let mut hasher = self.0.build_hasher();
-        hasher.write_i64(time);
-        keys.hash(row, &mut hasher);
-        hasher.finish()
+    pub fn tags(
+        &self,
+        keys: &impl Keys,
+        rows: &[u32],
+        time: impl Fn(usize) -> i64,
+        tags: &mut Vec<Tag>,
+    ) {
+        tags.resize(rows.len(), Tag::default());
+        let start = self.0.build_hasher();
+        keys.hash_each(rows, &start, |at, mut hasher| {
+            hasher.write_i64(time(at));
+            tags[at] = Tag::of(hasher.finish());
+        });
     }
 }

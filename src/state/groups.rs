@@ -1,26 +1,25 @@
 //! A scratch table that brings rows of equal key and time together within one batch.
 
-use hashbrown::HashTable;
-
+use super::slots::{Probe, STRIDE, Slots, Tag};
 use super::{Entries, Keys, States, entries::EntryHasher};
 
-/// How many rows go through the table at once, so that the lists between the passes stay in cache.
-const STRIDE: usize = 2048;
+/// How many rows are merged at once, so that the lists between the passes stay in cache.
+const MERGE_ROWS: usize = 2048;
 
 pub(crate) struct Groups<K, S> {
     entries: Entries<K, S>,
-    table: HashTable<u32>,
+    slots: Slots,
     hasher: EntryHasher,
-    hashes: Vec<u64>,
+    tags: Vec<Tag>,
 }
 
 impl<K: Keys, S: States> Groups<K, S> {
     pub fn new(shape: &Entries<K, S>) -> Self {
         Self {
             entries: shape.emptied(),
-            table: HashTable::new(),
+            slots: Slots::default(),
             hasher: EntryHasher::default(),
-            hashes: Vec::new(),
+            tags: Vec::new(),
         }
     }
 
@@ -34,37 +33,69 @@ impl<K: Keys, S: States> Groups<K, S> {
 
     /// Takes the groups out, and keeps the table's memory for the next use.
     pub fn take(&mut self) -> Entries<K, S> {
-        self.table.clear();
-        let emptied = self.entries.emptied();
+        self.slots.clear();
+        let mut emptied = self.entries.emptied();
+        emptied.reserve(self.len() + self.len() / 8);
         std::mem::replace(&mut self.entries, emptied)
     }
 
     /// The group of each `(keys[rows[i]], times[i])`, adding the groups that are new.
     pub fn find_or_add(&mut self, keys: &K, rows: &[u32], times: &[i64]) -> Vec<u32> {
-        let Self { entries, table, hasher, hashes } = self;
-        hashes.clear();
-        hashes.extend(
-            rows.iter().zip(times).map(|(&row, &time)| hasher.hash(keys, row as usize, time)),
-        );
-        let found = rows.iter().zip(times).zip(hashes.iter()).map(|((&row, &time), &hash)| {
-            let same = |&group: &u32| {
-                entries.times[group as usize] == time
-                    && entries.keys.same(group as usize, keys, row as usize)
-            };
-            if let Some(&group) = table.find(hash, same) {
-                return group;
-            }
-            let group = entries.len() as u32;
-            entries.keys.push_from(keys, row as usize);
-            entries.times.push(time);
-            table.insert_unique(hash, group, |&group| {
-                hasher.hash(&entries.keys, group as usize, entries.times[group as usize])
-            });
-            group
-        });
-        let groups = found.collect();
+        let mut groups = vec![0; rows.len()];
+        for ((rows, times), groups) in
+            rows.chunks(STRIDE).zip(times.chunks(STRIDE)).zip(groups.chunks_mut(STRIDE))
+        {
+            self.find_or_add_stride(keys, rows, times, groups);
+        }
         self.entries.values.grow(self.entries.len());
         groups
+    }
+
+    /// Trusts the tags at first, then checks all the keys in one pass whose loads overlap.
+    fn find_or_add_stride(&mut self, keys: &K, rows: &[u32], times: &[i64], groups: &mut [u32]) {
+        let Self { entries, slots, hasher, tags } = self;
+        if !slots.has_room_for(rows.len()) {
+            slots.rebuild(rows.len() + entries.len(), |_| true);
+        }
+        hasher.tags(keys, rows, |at| times[at], tags);
+        slots.warm(tags);
+        let (mut new_rows, mut new_count) = ([0; STRIDE], 0);
+        for (at, (&tag, group)) in tags.iter().zip(groups.iter_mut()).enumerate() {
+            *group = match slots.probe(tag, |_| true) {
+                Probe::Found { value, .. } => value,
+                vacant => {
+                    slots.put(vacant, tag, entries.times.len() as u32);
+                    entries.times.push(times[at]);
+                    (new_rows[new_count], new_count) = (rows[at], new_count + 1);
+                    entries.times.len() as u32 - 1
+                }
+            };
+        }
+        entries.keys.extend_from(keys, &new_rows[..new_count]);
+
+        let mut agree = [true; STRIDE];
+        for ((agree, &group), &time) in agree.iter_mut().zip(&*groups).zip(times) {
+            *agree = entries.times[group as usize] == time;
+        }
+        entries.keys.compare(groups, keys, rows, &mut agree);
+        if agree.iter().fold(true, |all, agree| all & agree) {
+            return;
+        }
+        for at in (0..rows.len()).filter(|&at| !agree[at]) {
+            let probe = slots.probe(tags[at], |group| {
+                entries.times[group as usize] == times[at]
+                    && entries.keys.same(group as usize, keys, rows[at] as usize)
+            });
+            groups[at] = match probe {
+                Probe::Found { value, .. } => value,
+                Probe::Vacant { .. } => {
+                    entries.keys.extend_from(keys, &rows[at..=at]);
+                    entries.times.push(times[at]);
+                    entries.len() as u32 - 1
+                }
+            };
+            slots.put(probe, tags[at], groups[at]);
+        }
     }
 
     /// Merges each row of `source` into the groups that have its key and one of `targets(its time)`.
@@ -74,7 +105,8 @@ impl<K: Keys, S: States> Groups<K, S> {
     {
         let Some(&first) = source.times.first() else { return };
         let mut last = (first, targets(first));
-        let (mut rows, mut times) = (Vec::with_capacity(STRIDE), Vec::with_capacity(STRIDE));
+        let (mut rows, mut times) =
+            (Vec::with_capacity(MERGE_ROWS), Vec::with_capacity(MERGE_ROWS));
         for (row, &time) in source.times.iter().enumerate() {
             if time != last.0 {
                 last = (time, targets(time));
@@ -83,12 +115,44 @@ impl<K: Keys, S: States> Groups<K, S> {
                 rows.push(row as u32);
                 times.push(target);
             }
-            if rows.len() >= STRIDE || row + 1 == source.len() {
+            if rows.len() >= MERGE_ROWS || row + 1 == source.len() {
                 let groups = self.find_or_add(&source.keys, &rows, &times);
                 self.entries.values.merge_from(&groups, &source.values, &rows);
                 rows.clear();
                 times.clear();
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::hash::{Hash, Hasher};
+
+    use serde::{Deserialize, Serialize};
+
+    use super::*;
+    use crate::state::{Accumulator, all_rows};
+
+    #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+    struct Colliding(u32);
+
+    impl Hash for Colliding {
+        fn hash<H: Hasher>(&self, hasher: &mut H) {
+            hasher.write_u32(self.0 % 3);
+        }
+    }
+
+    impl Accumulator for Colliding {
+        fn merge(&mut self, _: &Self) {}
+    }
+
+    #[test]
+    fn keys_with_one_hash_stay_apart() {
+        let keys: Vec<_> = (0..1000).map(|row| Colliding(row * 7 % 100)).collect();
+        let mut groups = Groups::new(&Entries::shaped(&keys, &keys));
+        let found = groups.find_or_add(&keys, &all_rows(1000), &[0; 1000]);
+        let entries = groups.take();
+        assert_eq!((entries.len(), entries.gather(&found).keys), (100, keys));
     }
 }

@@ -1,24 +1,18 @@
 //! Finding entries by key, through a hash table that points into the segments.
 //!
-//! Nothing is ever removed from the table. A pointer to an expired entry matches nothing, and when
-//! the table fills up it is built again from the live entries.
+//! Entries are numbered in order of arrival, and the table holds those numbers. Nothing is removed
+//! from it: the number of an expired entry matches nothing, and is swept out when the table fills.
 
 use differential_dataflow::Data;
-use hashbrown::HashTable;
 
-use super::arrangement::Held;
 use super::entries::EntryHasher;
+use super::slots::{Probe, STRIDE, Slots, Tag};
 use super::{Arrangement, Column, Entries, Keys, States, all_rows};
-
-#[derive(Clone, Copy)]
-struct Location {
-    segment: u32,
-    row: u32,
-}
 
 #[derive(Default)]
 pub(super) struct Index {
-    table: HashTable<Location>,
+    /// `None` until a lookup needs it.
+    slots: Option<Slots>,
     hasher: EntryHasher,
     /// Whether entries of one key and different times are the same entry.
     ignores_time: bool,
@@ -27,22 +21,16 @@ pub(super) struct Index {
 impl Index {
     /// Frees the table. The next lookup builds it again.
     pub fn clear(&mut self) {
-        self.table = HashTable::new();
+        self.slots = None;
     }
 
     pub fn bytes(&self) -> usize {
-        self.table.allocation_size()
+        self.slots.as_ref().map_or(0, Slots::bytes)
     }
 
-    #[inline]
-    fn hash<K: Keys, V>(&self, entries: &Entries<K, V>, row: usize) -> u64 {
-        self.hasher.hash(&entries.keys, row, if self.ignores_time { 0 } else { entries.times[row] })
-    }
-
-    #[inline]
-    fn add(&mut self, hash: u64, segment: u32, row: usize) {
-        let location = Location { segment, row: row as u32 };
-        self.table.insert_unique(hash, location, |_| unreachable!("room was reserved"));
+    fn tags<K: Keys, V>(&self, entries: &Entries<K, V>, rows: &[u32], tags: &mut Vec<Tag>) {
+        let time = |at: usize| if self.ignores_time { 0 } else { entries.times[rows[at] as usize] };
+        self.hasher.tags(&entries.keys, rows, time, tags);
     }
 }
 
@@ -53,36 +41,40 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
         self
     }
 
-    /// Makes sure that the index is built, and has room for `additional` entries.
-    fn reserve(&mut self, additional: usize) {
-        let table = &self.index.table;
-        if table.capacity() - table.len() >= additional {
-            return;
+    /// Takes the table out, built and with room for `additional` entries.
+    fn take_slots(&mut self, additional: usize) -> Slots {
+        if let Some(mut slots) = self.index.slots.take() {
+            if !slots.has_room_for(additional) {
+                let first = self.held.first().map_or(self.next_number, |held| held.first_number);
+                let span = self.next_number.wrapping_sub(first);
+                slots.rebuild(additional, |number| number.wrapping_sub(first) < span);
+            }
+            return slots;
         }
-        let wanted = 2 * self.rows() + additional;
-        if (wanted..4 * wanted).contains(&table.capacity()) {
-            self.index.table.clear();
-        } else {
-            self.index.clear();
-            self.index.table = HashTable::with_capacity(wanted);
-        }
-        for (offset, held) in self.held.iter().enumerate() {
-            let Some(held) = held else { continue };
-            let number = self.first_number.wrapping_add(offset as u32);
-            for row in held.live_rows(self.lifetime, self.now.inner) {
-                let hash = self.index.hash(&held.segment.entries, row as usize);
-                self.index.add(hash, number, row as usize);
+        let (mut slots, mut tags) = (Slots::default(), Vec::new());
+        slots.rebuild(self.rows() + additional, |_| true);
+        for held in &self.held {
+            let live: Vec<u32> = held.live_rows(self.lifetime, self.now.inner).collect();
+            for rows in live.chunks(STRIDE) {
+                self.index.tags(&held.segment.entries, rows, &mut tags);
+                slots.warm(&tags);
+                rows.iter().zip(&tags).for_each(|(&row, &tag)| {
+                    slots.insert(tag, held.first_number.wrapping_add(row))
+                });
             }
         }
+        slots
     }
 
-    fn next_number(&self) -> u32 {
-        self.first_number.wrapping_add(self.held.len() as u32)
-    }
-
+    /// The place of an entry's segment among those held, and its row there.
     #[inline]
-    fn held(&self, number: u32) -> Option<&Held<K, V>> {
-        self.held.get(number.wrapping_sub(self.first_number) as usize)?.as_ref()
+    fn locate(&self, number: u32) -> Option<(usize, usize)> {
+        let first = self.held.first()?.first_number;
+        let offset = number.wrapping_sub(first);
+        let place =
+            self.held.partition_point(|held| held.first_number.wrapping_sub(first) <= offset) - 1;
+        let row = number.wrapping_sub(self.held[place].first_number) as usize;
+        (row < self.held[place].segment.entries.len()).then_some((place, row))
     }
 }
 
@@ -90,40 +82,52 @@ impl<K: Keys, P: Data> Arrangement<K, Vec<()>, P> {
     /// Inserts, in order, the candidates that equal no live entry, and says which they were.
     pub fn insert_new<V: Column>(&mut self, candidates: &[&Entries<K, V>]) -> Vec<Vec<bool>> {
         let count = candidates.iter().map(|entries| entries.len()).sum();
-        self.reserve(count);
-        let (number, mut added) = (self.next_number(), self.shape.emptied());
-        added.times.reserve(count);
-        let mut hashes = Vec::new();
+        let (mut slots, mut added, mut tags) =
+            (self.take_slots(count), self.shape.emptied(), Vec::new());
+        added.reserve(count);
         let mut admit = |entries: &Entries<K, V>| -> Vec<bool> {
-            hashes.clear();
-            hashes.extend((0..entries.len()).map(|row| self.index.hash(entries, row)));
-            let verdicts = hashes.iter().enumerate().map(|(row, &hash)| {
-                let time = entries.times[row];
-                let same = |at: &Location| {
-                    let other_row = at.row as usize;
-                    let other = match self.held(at.segment) {
-                        Some(held) => &held.segment.entries,
-                        None if at.segment == number => &added,
-                        None => return false,
+            let (mut verdicts, mut admitted) =
+                (vec![false; entries.len()], Vec::with_capacity(entries.len()));
+            for rows in all_rows(entries.len()).chunks(STRIDE) {
+                self.index.tags(entries, rows, &mut tags);
+                slots.warm(&tags);
+                for (&row, &tag) in rows.iter().zip(&tags) {
+                    let same = |keys: &K, times: &[i64], other: usize| {
+                        (self.index.ignores_time || times[other] == entries.times[row as usize])
+                            && keys.same(other, &entries.keys, row as usize)
                     };
-                    let other_time = other.times[other_row];
-                    (self.index.ignores_time || other_time == time)
-                        && other.keys.same(other_row, &entries.keys, row)
-                        && (at.segment == number
-                            || !self.lifetime.is_over(other_time, self.now.inner))
-                };
-                let new = self.index.table.find(hash, same).is_none();
-                if new {
-                    self.index.add(hash, number, added.len());
-                    added.keys.push_from(&entries.keys, row);
-                    added.times.push(time);
+                    let probe = slots.probe(tag, |number| {
+                        let recent = number.wrapping_sub(self.next_number) as usize;
+                        if recent < added.len() {
+                            same(&added.keys, &added.times, recent)
+                        } else if let Some(&other) = admitted.get(recent - added.len()) {
+                            same(&entries.keys, &entries.times, other as usize)
+                        } else {
+                            self.locate(number).is_some_and(|(place, other)| {
+                                let stored = &self.held[place].segment.entries;
+                                same(&stored.keys, &stored.times, other)
+                                    && !self.lifetime.is_over(stored.times[other], self.now.inner)
+                            })
+                        }
+                    });
+                    if let Probe::Vacant { .. } = probe {
+                        slots.put(
+                            probe,
+                            tag,
+                            self.next_number.wrapping_add((added.len() + admitted.len()) as u32),
+                        );
+                        admitted.push(row);
+                        verdicts[row as usize] = true;
+                    }
                 }
-                new
-            });
-            verdicts.collect()
+            }
+            added.keys.extend_from(&entries.keys, &admitted);
+            added.times.extend_from(&entries.times, &admitted);
+            verdicts
         };
         let verdicts = candidates.iter().map(|entries| admit(entries)).collect();
         added.values = vec![(); added.len()];
+        self.index.slots = Some(slots);
         self.insert(added, None);
         verdicts
     }
@@ -145,34 +149,31 @@ impl<K: Keys, S: States, P: Data> Arrangement<K, S, P> {
         mut changes: Entries<K, S>,
         inspect: impl FnOnce(&Entries<K, S>, &Versions<K, S>) -> R,
     ) -> R {
-        self.reserve(changes.len());
-        let number = self.next_number();
+        let (mut slots, mut tags) = (self.take_slots(changes.len()), Vec::new());
         let mut replaced = vec![(Vec::new(), Vec::new()); self.held.len()];
-        let hashes: Vec<u64> =
-            (0..changes.len()).map(|row| self.index.hash(&changes, row)).collect();
-        for (row, hash) in hashes.into_iter().enumerate() {
-            let offset = |at: &Location| at.segment.wrapping_sub(self.first_number) as usize;
-            let same = |at: &Location| {
-                self.held.get(offset(at)).and_then(Option::as_ref).is_some_and(|held| {
-                    let other = &held.segment.entries;
-                    other.times[at.row as usize] == changes.times[row]
-                        && other.keys.same(at.row as usize, &changes.keys, row)
-                })
-            };
-            match self.index.table.find_mut(hash, same) {
-                Some(at) => {
-                    let (old_rows, new_rows) = &mut replaced[offset(at)];
-                    old_rows.push(at.row);
-                    new_rows.push(row as u32);
-                    *at = Location { segment: number, row: row as u32 };
-                }
-                None => self.index.add(hash, number, row),
+        for rows in all_rows(changes.len()).chunks(STRIDE) {
+            self.index.tags(&changes, rows, &mut tags);
+            slots.warm(&tags);
+            for (&row, &tag) in rows.iter().zip(&tags) {
+                let probe = slots.probe(tag, |number| {
+                    let Some((place, old_row)) = self.locate(number) else { return false };
+                    let stored = &self.held[place].segment.entries;
+                    let is_match = stored.times[old_row] == changes.times[row as usize]
+                        && stored.keys.same(old_row, &changes.keys, row as usize);
+                    if is_match {
+                        replaced[place].0.push(old_row as u32);
+                        replaced[place].1.push(row);
+                    }
+                    is_match
+                });
+                slots.put(probe, tag, self.next_number.wrapping_add(row));
             }
         }
+        self.index.slots = Some(slots);
 
         let mut versions = Versions { old: self.shape.emptied(), successors: Vec::new() };
         for (held, (old_rows, new_rows)) in self.held.iter_mut().zip(replaced) {
-            if let Some(held) = held.as_mut().filter(|_| !old_rows.is_empty()) {
+            if !old_rows.is_empty() {
                 held.supersede(&old_rows);
                 versions.old.extend_from(&held.segment.entries, &old_rows);
                 versions.successors.extend(new_rows);

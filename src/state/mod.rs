@@ -3,11 +3,16 @@
 
 mod arrangement;
 mod column;
+pub(crate) mod durable;
 mod entries;
 mod groups;
 mod index;
+mod pack;
+mod persist;
 mod segment;
+mod slots;
 mod trace;
+pub(crate) mod words;
 
 pub use arrangement::StateSize;
 pub(crate) use arrangement::{Arrangement, Presenter};
@@ -16,5 +21,7 @@ pub(crate) use column::{Column, Keys, States, all_rows};
 pub(crate) use entries::Entries;
 pub(crate) use groups::Groups;
 pub(crate) use index::Versions;
+pub(crate) use pack::{PACK_EXTENSION, PackWriter, Piece, StoreError, decode, encode};
+pub(crate) use persist::{Persistent, Restoring, Shard};
 pub(crate) use segment::Lifetime;
 pub use trace::{SegmentBatch, SegmentCursor, SegmentTrace};

@@ -4,7 +4,7 @@ use super::{Column, Entries, Keys};
 use crate::time::{END_OF_TIME, NO_TIME, Time};
 
 /// How far past an entry's time the watermark frees it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Lifetime {
     For(i64),
     Forever,
@@ -57,10 +57,15 @@ impl<K: Keys, V: Column> Segment<K, V> {
         Self { entries, replaces, entered, earliest_time, expiry, bytes }
     }
 
+    pub(super) fn may_have_expired(&self, lifetime: Lifetime, watermark: i64) -> bool {
+        // An entry with no time hides the earliest real one.
+        lifetime.is_over(self.earliest_time.max(NO_TIME + 1), watermark)
+    }
+
     /// An estimate, from evenly spaced entries, of how many have expired.
     pub(super) fn expired(&self, lifetime: Lifetime, watermark: i64) -> usize {
         const SAMPLES: usize = 32;
-        if self.earliest_time != NO_TIME && !lifetime.is_over(self.earliest_time, watermark) {
+        if !self.may_have_expired(lifetime, watermark) {
             return 0;
         }
         let samples = self.entries.times.iter().step_by(self.entries.len().div_ceil(SAMPLES));

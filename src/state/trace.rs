@@ -18,7 +18,7 @@ use timely::progress::{Antichain, Timestamp, frontier::AntichainRef};
 use timely::scheduling::Activator;
 
 use super::segment::has_expired;
-use crate::time::{END_OF_TIME, NO_TIME, Time};
+use crate::time::{END_OF_TIME, Time};
 
 pub(super) type Updates<K, V> = Vec<((K, V), Time, isize)>;
 type Sorted<K, V> = OrdValBatch<Vector<((K, V), Time, isize)>>;
@@ -37,6 +37,15 @@ impl<K: Data, V: Data> SegmentBatch<K, V> {
     pub(super) fn new(expiry: i64, updates: impl Fn() -> Updates<K, V> + 'static) -> Rc<Self> {
         let (sorted, merged) = Default::default();
         Rc::new(Self { updates: Box::new(updates), expiry, sorted, merged })
+    }
+
+    /// One batch for all of `parts`, if there are any.
+    pub(super) fn of_parts(mut parts: Batches<K, V>) -> Option<Rc<Self>> {
+        if parts.len() <= 1 {
+            return parts.pop();
+        }
+        let expiry = parts.iter().map(|part| part.expiry).max()?;
+        Some(Self::new(expiry, move || parts.iter().flat_map(|part| (part.updates)()).collect()))
     }
 
     pub(super) fn offer_merged(&self, merged: Batches<K, V>) {
@@ -134,12 +143,7 @@ impl<K: Data, V: Data> TraceReader for SegmentTrace<K, V> {
 
     fn map_spans<F: FnMut(&Span<Time, Self::Batch>)>(&self, mut visit: F) {
         if self.settled_upper != start() {
-            let parts = self.settled.clone();
-            let whole = (!parts.is_empty()).then(|| {
-                let updates = move || parts.iter().flat_map(|part| (part.updates)()).collect();
-                SegmentBatch::new(NO_TIME, updates)
-            });
-            visit(&self.settled_span(whole));
+            visit(&self.settled_span(SegmentBatch::of_parts(self.settled.clone())));
         }
         self.recent.iter().for_each(visit);
     }

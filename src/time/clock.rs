@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Duration, END_OF_TIME, NO_TIME};
+use crate::cpu::with_best_instructions;
 
 /// This many rows running, all far ahead of the clock, are a real gap in the log.
 pub(crate) const GAP_ROWS: usize = 8;
@@ -43,7 +44,10 @@ pub(crate) struct Sweep {
 impl Sweep {
     pub fn of(times: &[i64], limits: Limits) -> Self {
         let first = times.iter().copied().find(|&time| time != NO_TIME).unwrap_or(NO_TIME);
-        let highest = times.iter().copied().max().unwrap_or(NO_TIME);
+        let highest = with_best_instructions(
+            #[inline(always)]
+            || times.iter().fold(NO_TIME, |a, &b| a.max(b)),
+        );
         let mut sweep = Self { highest, highest_jump: first };
         if limits.is_jump(first, highest) {
             let mut clock = first;

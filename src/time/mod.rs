@@ -1,5 +1,6 @@
 //! Timestamps, durations, clocks and window arithmetic: plain functions, no dataflow.
 
+mod calendar;
 pub(crate) mod clock;
 mod duration;
 mod format;
@@ -8,6 +9,7 @@ mod text;
 mod timestamp;
 mod window;
 
+pub use calendar::{Calendar, calendar};
 pub use duration::{Duration, days, hours, micros, millis, minutes, seconds};
 pub(crate) use format::{TimeFormat, parse_zone};
 pub(crate) use pattern::Pattern;

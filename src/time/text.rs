@@ -31,13 +31,13 @@ impl TimeParser {
     }
 
     /// Microseconds since 1970. Digits finer than a microsecond are cut off, as in Spark.
-    #[inline]
+    #[inline(always)]
     pub fn parse(&mut self, text: &[u8]) -> Option<i64> {
         self.parse_full_width(text).or_else(|| self.parse_any_width(text))
     }
 
     /// The usual layout, `YYYY-MM-DD hh:mm:ss…`, checked a word at a time.
-    #[inline]
+    #[inline(always)]
     fn parse_full_width(&mut self, text: &[u8]) -> Option<i64> {
         let (date, rest) = text.split_first_chunk::<10>()?;
         let ([b'T' | b' ', clock @ ..], rest) = rest.split_first_chunk::<9>()? else { return None };
@@ -53,7 +53,19 @@ impl TimeParser {
         if (digits | digits.wrapping_add(HEADROOM)) & 0x8080_8080_8080_8080 != 0 || hour > 23 {
             return None;
         }
-        self.finish(self.date_micros + (hour * 3600 + minute * 60 + second) * SECOND, rest)
+        let local = self.date_micros + (hour * 3600 + minute * 60 + second) * SECOND;
+        let digit = |byte: u8| i64::from(byte - b'0');
+        match *rest {
+            [] => self.resolve(local),
+            [b'Z'] => Some(local),
+            [b'.', a @ b'0'..=b'9', b @ b'0'..=b'9', c @ b'0'..=b'9', ref zone @ ..]
+                if matches!(zone, [] | [b'Z']) =>
+            {
+                let local = local + (digit(a) * 100 + digit(b) * 10 + digit(c)) * 1000;
+                if zone.is_empty() { self.resolve(local) } else { Some(local) }
+            }
+            _ => self.finish(local, rest),
+        }
     }
 
     #[cold]
@@ -76,7 +88,7 @@ impl TimeParser {
     }
 
     /// Adds the fraction and applies the offset that follow the seconds.
-    #[inline]
+    #[inline(never)]
     fn finish(&self, mut local: i64, mut rest: &[u8]) -> Option<i64> {
         if let [b'.' | b',', b'0'..=b'9', ..] = rest {
             rest = &rest[1..];
@@ -169,19 +181,23 @@ impl Default for TimeWriter {
 }
 
 impl TimeWriter {
-    #[inline]
     pub fn write(&mut self, micros: i64, out: &mut Vec<u8>) {
-        let mut of_day = micros.wrapping_sub(self.midnight) as u64;
-        if of_day >= DAY as u64 {
-            if !self.move_to_day_of(micros) {
-                return write_distant(micros, out);
-            }
-            of_day = (micros - self.midnight) as u64;
+        let mut text = [0; 32];
+        match self.fill(micros, &mut text) {
+            Some(length) => out.extend_from_slice(&text[..length]),
+            None => write_distant(micros, out),
         }
+    }
+
+    /// Returns the length of the text, or `None` if the year does not have four digits.
+    #[inline(always)]
+    pub fn fill(&mut self, micros: i64, text: &mut [u8; 32]) -> Option<usize> {
+        if micros.wrapping_sub(self.midnight) as u64 >= DAY as u64 && !self.move_to_day_of(micros) {
+            return None;
+        }
+        let of_day = (micros - self.midnight) as u64;
         let (second, fraction) = ((of_day / 1_000_000) as u32, (of_day % 1_000_000) as u32);
-        let start = out.len();
-        out.extend_from_slice(&self.template);
-        let text = &mut out[start..start + 32];
+        *text = self.template;
         let fields = u64::from(second / 3600)
             | u64::from(second / 60 % 60) << 24
             | u64::from(second % 60) << 48;
@@ -199,7 +215,7 @@ impl TimeWriter {
             }
         }
         text[end] = b'Z';
-        out.truncate(start + end + 1);
+        Some(end + 1)
     }
 
     /// False if the year does not have four digits.

@@ -21,6 +21,11 @@ impl Timestamp {
         Self(micros)
     }
 
+    /// The wall clock.
+    pub fn now() -> Self {
+        Self(chrono::Utc::now().timestamp_micros())
+    }
+
     /// `None` for the engine's stand-in for NULL.
     pub(crate) fn unless_null(micros: i64) -> Option<Self> {
         (micros != super::NO_TIME).then_some(Self(micros))

@@ -177,8 +177,9 @@ fn a_stock_join_reads_window_state_as_of_any_batch_and_watermark() {
                 .key_by(|row| row.1)
                 .window(tumbling(minutes(10)))
                 .arrange("counts", count());
-            let names =
-                job.table((0..90).map(|key| (key, format!("key {key}"))).collect::<Vec<_>>());
+            let names = job
+                .table((0..90).map(|key| (key, format!("key {key}"))).collect::<Vec<_>>())
+                .collection();
             let joined = Arc::clone(&joined);
             names
                 .join_core(state, |_, name, (window, count)| {
@@ -225,7 +226,8 @@ fn windows_feed_a_stock_join_and_iterate() {
                 .aggregate("busy", count())
                 .map(|(node, (window, _))| (node, window.start))
                 .collection();
-            let edges = job.table(vec![(1u64, 2u64), (2, 3), (3, 1), (10, 11), (20, 21)]);
+            let edges =
+                job.table(vec![(1u64, 2u64), (2, 3), (3, 1), (10, 11), (20, 21)]).collection();
             let closure = busy.clone().iterate(|scope, nodes| {
                 nodes
                     .join_map(edges.enter(scope), |_, start, next| (*next, *start))
@@ -248,7 +250,8 @@ fn stock_operators_feed_a_window() {
     let counts = Collected::new();
     in_batches_of(9)
         .run(|job| {
-            let owners = job.table(vec![(0u64, "even".to_owned()), (1, "odd".to_owned())]);
+            let owners =
+                job.table(vec![(0u64, "even".to_owned()), (1, "odd".to_owned())]).collection();
             let owned = readings(job, (0..400).map(|n| (n / 2 * 3, n as u64 / 2 % 2)))
                 .collection()
                 .distinct()
@@ -426,7 +429,7 @@ fn serde_types_go_from_files_through_a_users_fold_to_files() {
     );
     assert!(
         scratch
-            .read("parts/part-00000.jsonl")
+            .read("parts/part-000000.jsonl")
             .ends_with("{\"page\":\"a,b\",\"flags\":5,\"_batch\":1,\"_diff\":1}\n")
     );
 

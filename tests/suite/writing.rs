@@ -58,7 +58,7 @@ fn an_existing_output_is_replaced_only_on_request_and_only_by_a_whole_result() {
     scratch
         .write("in/a.csv", log(0..5))
         .write("out.json", "precious")
-        .write("parts/part-00007.csv", "old");
+        .write("parts/part-000007.csv", "old");
     scratch.write("parts/notes.txt", "mine").write("p.jsonl", "old");
     for flags in ["--output out.json", "--output parts/", "--progress p.jsonl", "--rejects p.jsonl"]
     {
@@ -70,16 +70,16 @@ fn an_existing_output_is_replaced_only_on_request_and_only_by_a_whole_result() {
     scratch.write("in/b.csv", "").run("--output out.json --overwrite").succeeds();
     assert_eq!(scratch.read("out.json"), "{\"start\":\"2024-03-01T00:00:00Z\",\"n\":5}\n");
     scratch.run("--output parts/ --overwrite").succeeds();
-    assert_eq!(scratch.names("parts"), ["notes.txt", "part-00000.csv"]);
+    assert_eq!(scratch.names("parts"), ["notes.txt", "part-000000.csv"]);
 }
 
 #[test]
 fn an_output_never_overwrites_an_input() {
     let scratch = Scratch::with_query(COUNTS);
-    scratch.write("in/part-00000.csv", log(0..5));
-    std::fs::hard_link(scratch.path("in/part-00000.csv"), scratch.path("link.csv")).unwrap();
+    scratch.write("in/part-000000.csv", log(0..5));
+    std::fs::hard_link(scratch.path("in/part-000000.csv"), scratch.path("link.csv")).unwrap();
     for flags in [
-        "--output in/../in/part-00000.csv",
+        "--output in/../in/part-000000.csv",
         "--output link.csv",
         "--output in/",
         "--output job.sql",
@@ -89,7 +89,7 @@ fn an_output_never_overwrites_an_input() {
         scratch.run(&format!("{flags} --overwrite")).fails(2).says("would overwrite the input");
     }
     scratch.run("--output same.csv --rejects ./same.csv").fails(2).says("two outputs");
-    assert_eq!(scratch.read("in/part-00000.csv"), log(0..5));
+    assert_eq!(scratch.read("in/part-000000.csv"), log(0..5));
 }
 
 #[test]

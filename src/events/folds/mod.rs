@@ -8,7 +8,7 @@ mod values;
 use std::marker::PhantomData;
 
 pub use self::values::{Number, Ordered};
-use super::Row;
+use super::{Row, type_name};
 use crate::operators::accumulators::{Count, Extreme, Moments, Pick};
 use crate::state::{Accumulator, Storable};
 
@@ -30,6 +30,11 @@ pub trait Fold<D>: 'static {
     /// The result for the rows taken in so far.
     fn finish(&self, state: &Self::State) -> Result<Self::Output, Overflow>;
 
+    /// What the state means. A checkpoint resumes only while this stays the same.
+    fn describe(&self) -> String {
+        format!("fold({})", type_name::<Self::State>())
+    }
+
     /// Passes the result through `logic`.
     fn map<O: Row + PartialEq>(
         self,
@@ -42,6 +47,7 @@ pub trait Fold<D>: 'static {
         let fold = std::rc::Rc::new(self);
         let adder = std::rc::Rc::clone(&fold);
         from_parts(
+            fold.describe(),
             move |state, row, position| adder.add(state, row, position),
             move |state| fold.finish(state).map(&logic),
         )
@@ -49,6 +55,7 @@ pub trait Fold<D>: 'static {
 }
 
 struct Parts<S, Add, Finish> {
+    description: String,
     add: Add,
     finish: Finish,
     state: PhantomData<S>,
@@ -72,13 +79,18 @@ where
     fn finish(&self, state: &S) -> Result<O, Overflow> {
         (self.finish)(state)
     }
+
+    fn describe(&self) -> String {
+        self.description.clone()
+    }
 }
 
 fn from_parts<D, S: Accumulator, O: Row + PartialEq>(
+    description: String,
     add: impl Fn(&mut S, &D, u64) + 'static,
     finish: impl Fn(&S) -> Result<O, Overflow> + 'static,
 ) -> impl Fold<D, Output = O> {
-    Parts { add, finish, state: PhantomData }
+    Parts { description, add, finish, state: PhantomData }
 }
 
 /// Your own aggregate: `add` takes a row into an [`Accumulator`], and `finish` reads the result.
@@ -86,17 +98,29 @@ pub fn fold<D, S: Accumulator, O: Row + PartialEq>(
     add: impl Fn(&mut S, &D) + 'static,
     finish: impl Fn(&S) -> O + 'static,
 ) -> impl Fold<D, Output = O> {
-    from_parts(move |state, row, _| add(state, row), move |state| Ok(finish(state)))
+    named(format!("fold({})", type_name::<S>()), add, finish)
+}
+
+fn named<D, S: Accumulator, O: Row + PartialEq>(
+    description: String,
+    add: impl Fn(&mut S, &D) + 'static,
+    finish: impl Fn(&S) -> O + 'static,
+) -> impl Fold<D, Output = O> {
+    from_parts(description, move |state, row, _| add(state, row), move |state| Ok(finish(state)))
 }
 
 /// The number of rows.
 pub fn count<D: 'static>() -> impl Fold<D, Output = u64> {
-    count_if(|_| true)
+    named("count".to_owned(), |count: &mut Count, _| count.0 += 1, |count| count.0 as u64)
 }
 
 /// The number of rows that satisfy `predicate`.
 pub fn count_if<D>(predicate: impl Fn(&D) -> bool + 'static) -> impl Fold<D, Output = u64> {
-    fold(move |count: &mut Count, row| count.0 += i64::from(predicate(row)), |count| count.0 as u64)
+    named(
+        "count_if".to_owned(),
+        move |count: &mut Count, row| count.0 += i64::from(predicate(row)),
+        |count| count.0 as u64,
+    )
 }
 
 /// The sum, as an `i64` or `f64`, or `None` with no values. Doubles are rounded only once, and an
@@ -104,12 +128,20 @@ pub fn count_if<D>(predicate: impl Fn(&D) -> bool + 'static) -> impl Fold<D, Out
 pub fn sum<D, N: Number>(
     value: impl Fn(&D) -> N + 'static,
 ) -> impl Fold<D, Output = Option<N::Total>> {
-    from_parts(move |sum, row, _| value(row).add_to(sum), N::total)
+    from_parts(
+        format!("sum({})", type_name::<N::Total>()),
+        move |sum, row, _| value(row).add_to(sum),
+        N::total,
+    )
 }
 
 /// The mean, or `None` with no values.
 pub fn avg<D, N: Number>(value: impl Fn(&D) -> N + 'static) -> impl Fold<D, Output = Option<f64>> {
-    fold(move |sum, row| value(row).add_to(sum), N::mean)
+    named(
+        format!("avg({})", type_name::<N::Total>()),
+        move |sum, row| value(row).add_to(sum),
+        N::mean,
+    )
 }
 
 fn spread<D, N: Number>(
@@ -120,7 +152,7 @@ fn spread<D, N: Number>(
     let add = move |moments: &mut Moments, row: &D| {
         value(row).as_float().into_iter().for_each(|x| moments.add(x))
     };
-    fold(add, move |moments| moments.spread(sample, root))
+    named("moments".to_owned(), add, move |moments| moments.spread(sample, root))
 }
 
 /// The sample variance, or `None` with fewer than two values.
@@ -157,7 +189,11 @@ fn extreme<D, T: Ordered, const GREATEST: bool>(
     let add = move |best: &mut Extreme<T::Rank, GREATEST>, row: &D| {
         value(row).rank().iter().for_each(|rank| best.add(rank));
     };
-    fold(add, |best| best.0.clone().map(T::value))
+    named(
+        format!("{}({})", if GREATEST { "max" } else { "min" }, type_name::<T::Value>()),
+        add,
+        |best| best.0.clone().map(T::value),
+    )
 }
 
 /// The least value, or `None` with no values.
@@ -195,7 +231,10 @@ fn pick<D, V: Storable + Row + PartialEq, T: Ordered, const GREATEST: bool>(
     let add = move |best: &mut Pick<T::Rank, V, GREATEST>, row: &D, position| {
         ordering(row).rank().iter().for_each(|rank| best.add(rank, position, || value(row)));
     };
-    from_parts(add, |best| Ok(best.value().cloned()))
+    let name = if GREATEST { "max_by" } else { "min_by" };
+    from_parts(format!("{name}({}, {})", type_name::<V>(), type_name::<T::Value>()), add, |best| {
+        Ok(best.value().cloned())
+    })
 }
 
 /// The `value` of the row with the least `ordering`. Of rows that tie, the first read wins.
@@ -234,6 +273,10 @@ macro_rules! tuple_fold {
 
             fn finish(&self, state: &Self::State) -> Result<Self::Output, Overflow> {
                 Ok(($(self.$index.finish(&state.$index)?,)+))
+            }
+
+            fn describe(&self) -> String {
+                [$(self.$index.describe()),+].join(", ")
             }
         }
     };

@@ -5,11 +5,9 @@ mod records;
 mod scan;
 pub(super) mod typed;
 
-use std::sync::OnceLock;
-
 pub(crate) use self::header::{Columns, CsvOptions, Layout};
-use super::cells::Cells;
-use super::text::{BlockText, Lines};
+use super::cells::{Cells, Trim};
+use super::text::{BlockText, Lines, count_lines};
 use crate::runtime::{Cut, Error, InputFile, Start};
 
 /// The CSV files of one table.
@@ -17,17 +15,19 @@ pub(crate) struct CsvFiles {
     pub files: Vec<InputFile>,
     options: CsvOptions,
     columns: Columns,
-    /// Each file has its own header.
-    layouts: Vec<OnceLock<Layout>>,
 }
 
 impl CsvFiles {
     pub fn new(files: Vec<InputFile>, options: CsvOptions, columns: Columns) -> Self {
-        Self { layouts: files.iter().map(|_| OnceLock::new()).collect(), files, options, columns }
+        Self { files, options, columns }
     }
 
-    pub fn read(&self, index: usize, mut cut: Cut) -> Result<(Cells, &Layout), Error> {
-        let (file, layout) = (&self.files[index], self.layout(index)?);
+    pub fn read<'a>(
+        &self,
+        file: &'a InputFile,
+        mut cut: Cut,
+    ) -> Result<(Cells, &'a Layout), Error> {
+        let layout = file.notes(|| header::find(file, &self.options, &self.columns))?;
         let is_first = matches!(cut.start, Start::Exact(0) | Start::Guess(0));
         if is_first {
             cut = Cut {
@@ -49,17 +49,12 @@ impl CsvFiles {
         if is_first {
             lines.extent.start = 0;
         }
+        let is_row_a_line = grid.rewritten.is_none() && grid.trim == Trim::Nothing;
+        lines.extent.lines = lines_before
+            + if is_row_a_line { grid.rows() as u64 } else { count_lines(lines.text()) };
         let text =
             BlockText::new(lines, lines_before, move |text| records::ranges(text, delimiter));
         Ok((Cells { grid, bad, text }, layout))
-    }
-
-    fn layout(&self, index: usize) -> Result<&Layout, Error> {
-        if let Some(layout) = self.layouts[index].get() {
-            return Ok(layout);
-        }
-        let layout = header::find(&self.files[index], &self.options, &self.columns)?;
-        Ok(self.layouts[index].get_or_init(|| layout))
     }
 }
 

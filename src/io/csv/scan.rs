@@ -2,6 +2,7 @@
 
 use wide::u8x16;
 
+use crate::cpu::with_best_instructions;
 use crate::io::cells::{Grid, Trim};
 
 type Chunk = [u8; 64];
@@ -10,37 +11,57 @@ type Chunk = [u8; 64];
 /// quotes only ever surround whole fields.
 pub(super) fn regular(text: &[u8], delimiter: u8, width: usize) -> Option<Grid> {
     simdutf8::basic::from_utf8(text).ok()?;
+    with_best_instructions(
+        #[inline(always)]
+        || scan(text, delimiter, width),
+    )
+}
+
+#[inline(always)]
+fn scan(text: &[u8], delimiter: u8, width: usize) -> Option<Grid> {
     let is_plain = memchr::memchr2(b'"', b'\r', text).is_none();
     let (starts, rows) = if is_plain {
-        let starts = cell_starts(text, |chunk| Some(matching(chunk, [delimiter, b'\n'])))?;
-        (starts, memchr::memchr_iter(b'\n', text).count())
+        let mut rows = 0;
+        let starts = cell_starts(
+            text,
+            #[inline(always)]
+            |chunk| {
+                let feeds = matching(chunk, b'\n');
+                rows += feeds.count_ones() as usize;
+                Some(feeds | matching(chunk, delimiter))
+            },
+        )?;
+        (starts, rows)
     } else {
         let mut quoting = Quoting { after_separator: 1, ..Quoting::default() };
-        let starts = cell_starts(text, |chunk| quoting.separators(chunk, delimiter))?;
+        let starts = cell_starts(
+            text,
+            #[inline(always)]
+            |chunk| quoting.separators(chunk, delimiter),
+        )?;
         (starts, quoting.rows)
     };
     if starts.len() != rows * width + 1 || starts[rows * width] as usize != text.len() {
         return None;
     }
     let is_filler = |byte: &u8| *byte == delimiter || *byte == b'"' || byte.is_ascii_whitespace();
-    let is_row = |row: usize| {
-        let line = &text[starts[row * width] as usize..starts[(row + 1) * width] as usize];
-        line.last() == Some(&b'\n') && !line.iter().all(is_filler)
-    };
+    for bounds in starts.windows(width + 1).step_by(width) {
+        let line = &text[bounds[0] as usize..bounds[width] as usize];
+        if line.last() != Some(&b'\n') || line.iter().all(is_filler) {
+            return None;
+        }
+    }
     let trim = if is_plain { Trim::Nothing } else { Trim::Csv };
-    (0..rows).all(is_row).then_some(Grid { rewritten: None, starts, width, trim })
+    Some(Grid { rewritten: None, starts, width, trim })
 }
 
-/// A bit for each byte of `chunk` that is one of `bytes`.
+/// A bit for each `byte` in `chunk`.
 #[inline(always)]
-fn matching<const N: usize>(chunk: &Chunk, bytes: [u8; N]) -> u64 {
+fn matching(chunk: &Chunk, byte: u8) -> u64 {
     let mut bits = 0;
     for (index, lane) in chunk.as_chunks::<16>().0.iter().enumerate() {
-        let lane = u8x16::new(*lane);
-        let found = bytes
-            .iter()
-            .fold(u8x16::splat(0), |found, &byte| found | lane.simd_eq(u8x16::splat(byte)));
-        bits |= u64::from(found.to_bitmask()) << (16 * index);
+        bits |= u64::from(u8x16::from_array(*lane).simd_eq(u8x16::splat(byte)).to_bitmask())
+            << (16 * index);
     }
     bits
 }
@@ -51,21 +72,27 @@ fn cell_starts(text: &[u8], mut separators: impl FnMut(&Chunk) -> Option<u64>) -
     let (chunks, rest) = text.as_chunks::<64>();
     let mut last = [0; 64];
     last[..rest.len()].copy_from_slice(rest);
-    let mut starts = Vec::with_capacity(text.len() / 8 + 64);
-    starts.push(0);
-    for (index, chunk) in chunks.iter().chain([&last]).enumerate() {
-        let (mut bits, base) = (separators(chunk)?, index as u32 * 64 + 1);
-        let count = starts.len() + bits.count_ones() as usize;
-        // Eight at a time, too many if need be: a loop of varying length would be mispredicted.
-        while starts.len() < count {
-            starts.extend_from_slice(&std::array::from_fn::<_, 8, _>(|_| {
-                let start = base + bits.trailing_zeros();
-                bits &= bits.wrapping_sub(1);
-                start
-            }));
+    let (mut starts, mut count) = (vec![0; text.len() / 10 + 128], 1);
+    for index in 0..=chunks.len() {
+        let (mut bits, base) =
+            (separators(chunks.get(index).unwrap_or(&last))?, index as u32 * 64 + 1);
+        if starts.len() < count + 64 {
+            starts.resize(starts.len() * 2, 0);
         }
-        starts.truncate(count);
+        let found = bits.count_ones() as usize;
+        // Eight at a time, too many if need be: a loop of varying length would be mispredicted.
+        for eight in starts[count..count + 64].as_chunks_mut::<8>().0 {
+            for start in eight {
+                *start = base + bits.trailing_zeros();
+                bits &= bits.wrapping_sub(1);
+            }
+            if bits == 0 {
+                break;
+            }
+        }
+        count += found;
     }
+    starts.truncate(count);
     Some(starts)
 }
 
@@ -83,12 +110,12 @@ struct Quoting {
 impl Quoting {
     #[inline(always)]
     fn separators(&mut self, chunk: &Chunk, delimiter: u8) -> Option<u64> {
-        let quotes = matching(chunk, [b'"']);
+        let quotes = matching(chunk, b'"');
         // Each bit becomes the parity of the quotes up to it.
         let inside = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ bits << shift)
             ^ self.inside;
-        let [delimiters, feeds, returns] =
-            [delimiter, b'\n', b'\r'].map(|byte| matching(chunk, [byte]) & !inside);
+        let delimiters = matching(chunk, delimiter) & !inside;
+        let (feeds, returns) = (matching(chunk, b'\n') & !inside, matching(chunk, b'\r') & !inside);
         let (separators, closing) = (delimiters | feeds, quotes & !inside);
 
         let misplaced_opening = quotes & inside & !(separators << 1 | self.after_separator);

@@ -1,26 +1,25 @@
 //! Append mode: partial results are stored as they come, and merged once, when their group closes.
 
 use super::{Aggregation, Emitter, Grouping, Partials};
-use crate::runtime::{Addressed, Block, Error, Stage};
-use crate::state::{Arrangement, Groups, StateSize};
+use crate::runtime::{Block, Error, Stage, Stateful};
+use crate::state::{Arrangement, Groups, Persistent};
 use crate::time::{Time, Timestamp};
 
-pub(super) struct Append<A: Aggregation, Report> {
+pub(super) struct Append<A: Aggregation> {
     state: Arrangement<A::Keys, A::States, Timestamp>,
-    received: Partials<A>,
+    received: Vec<Partials<A>>,
     groups: Groups<A::Keys, A::States>,
     emitter: Emitter<A>,
-    report: Report,
 }
 
-impl<A: Aggregation, Report> Append<A, Report> {
-    pub fn new(
-        state: Arrangement<A::Keys, A::States, Timestamp>,
-        emitter: Emitter<A>,
-        report: Report,
-    ) -> Self {
-        let received = emitter.aggregation.shape();
-        Self { state, groups: Groups::new(&received), received, emitter, report }
+impl<A: Aggregation> Append<A> {
+    pub fn new(state: Arrangement<A::Keys, A::States, Timestamp>, emitter: Emitter<A>) -> Self {
+        Self {
+            state,
+            groups: Groups::new(&emitter.aggregation.shape()),
+            received: Vec::new(),
+            emitter,
+        }
     }
 
     /// The groups that close as the watermark moves from `before` to `after`.
@@ -34,22 +33,28 @@ impl<A: Aggregation, Report> Append<A, Report> {
                 closing(pane).take_while(move |_| !was_emitted)
             });
         }
-        self.groups.absorb(&self.received, &closing);
+        self.received.iter().for_each(|partials| self.groups.absorb(partials, &closing));
         self.groups.take()
     }
 }
 
-impl<A: Aggregation, Report: Fn(StateSize) + 'static> Stage for Append<A, Report> {
-    type Input = Addressed<Partials<A>>;
+impl<A: Aggregation> Stateful for Append<A> {
+    fn arrangements(&mut self) -> Vec<&mut dyn Persistent> {
+        vec![&mut self.state]
+    }
+}
+
+impl<A: Aggregation> Stage for Append<A> {
+    type Input = Partials<A>;
     type Output = Block<A::Output>;
 
     fn accept(
         &mut self,
         _: Time,
-        (_, partials): Self::Input,
+        partials: Self::Input,
         _: &mut Vec<Self::Output>,
     ) -> Result<(), Error> {
-        self.received.append(partials);
+        self.received.push(partials);
         Ok(())
     }
 
@@ -63,14 +68,12 @@ impl<A: Aggregation, Report: Fn(StateSize) + 'static> Stage for Append<A, Report
             let closed = self.close(now.inner, next.inner);
             self.emitter.emit(&closed, output)?;
         }
-        let emptied = self.received.emptied();
-        self.state.insert(std::mem::replace(&mut self.received, emptied), None);
+        self.received.drain(..).for_each(|partials| self.state.insert(partials, None));
         let combine = |partials| {
             self.groups.absorb(&partials, std::iter::once);
             self.groups.take()
         };
         self.state.advance_combining(next, Some(combine));
-        (self.report)(self.state.size());
         Ok(())
     }
 }

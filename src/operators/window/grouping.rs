@@ -1,11 +1,11 @@
 //! Which groups a time belongs to, and when they close.
 
 use std::iter::StepBy;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use crate::operators::lateness::Cutoffs;
 use crate::state::Lifetime;
-use crate::time::{END_OF_TIME, NO_TIME, Timestamp, Windows};
+use crate::time::{Calendar, END_OF_TIME, NO_TIME, Timestamp, Window, Windows};
 
 /// How an aggregate divides event time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +15,35 @@ pub(crate) enum Grouping {
     /// The event time itself is part of the key.
     Instant,
     Windows(Windows),
+    Calendar(Calendar),
+}
+
+impl Grouping {
+    /// The window of the group with this time, if groups have windows.
+    pub fn window(&self, group: i64) -> Option<Window> {
+        match self {
+            Self::Whole | Self::Instant => None,
+            Self::Windows(windows) => Some(windows.starting_at(group)),
+            Self::Calendar(calendar) => {
+                let start = calendar.window(group - 1).start;
+                Some(Window {
+                    start: Timestamp::from_micros(start),
+                    end: Timestamp::from_micros(group),
+                })
+            }
+        }
+    }
+}
+
+impl std::fmt::Display for Grouping {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Whole => f.write_str("no window"),
+            Self::Instant => f.write_str("the event time"),
+            Self::Windows(windows) => windows.fmt(f),
+            Self::Calendar(calendar) => calendar.fmt(f),
+        }
+    }
 }
 
 pub(super) type GroupTimes = StepBy<RangeInclusive<i64>>;
@@ -30,7 +59,7 @@ impl Schedule {
     /// A group closes this long after its time, and a pane is of no use for longer.
     pub fn lifetime(&self) -> Lifetime {
         match self.grouping {
-            Grouping::Instant if self.closes => Lifetime::For(0),
+            Grouping::Instant | Grouping::Calendar(_) if self.closes => Lifetime::For(0),
             Grouping::Windows(windows) if self.closes => Lifetime::For(windows.size().as_micros()),
             _ => Lifetime::Forever,
         }
@@ -48,24 +77,27 @@ impl Schedule {
                     needs_time: true,
                 }
             }
-            Grouping::Windows(_) => Cutoffs { needs_time: true, ..Cutoffs::NONE },
+            Grouping::Calendar(calendar) if self.closes && watermark != NO_TIME => {
+                let before = calendar.window(within_limits(watermark)).start;
+                Cutoffs { late_before: before, dropped_before: before, needs_time: true }
+            }
+            Grouping::Windows(_) | Grouping::Calendar(_) => {
+                Cutoffs { needs_time: true, ..Cutoffs::NONE }
+            }
             _ => Cutoffs::NONE,
         }
     }
 
-    /// Rounds times down to their panes.
+    /// Replaces times by their panes: a window's by its start, and a calendar's by its end.
     pub fn to_panes(self, times: &mut [i64]) {
-        let Grouping::Windows(windows) = self.grouping else { return };
-        // Disorder mixes neighbouring panes, so remember two of them.
-        let (mut recent, mut other) = (0..0, 0..0);
-        for time in times {
-            if !recent.contains(time) {
-                std::mem::swap(&mut recent, &mut other);
-                if !recent.contains(time) {
-                    recent = windows.pane(*time);
-                }
+        match self.grouping {
+            Grouping::Windows(windows) => {
+                round(times, |time| windows.pane(time), |pane| pane.start)
             }
-            *time = recent.start;
+            Grouping::Calendar(calendar) => {
+                round(times, |time| calendar.window(time), |pane| pane.end)
+            }
+            Grouping::Whole | Grouping::Instant => {}
         }
     }
 
@@ -104,6 +136,7 @@ impl Schedule {
         match self.grouping {
             Grouping::Whole => None,
             Grouping::Instant => Some(group),
+            Grouping::Calendar(_) => Some(group - 1),
             Grouping::Windows(windows) => Some(group + windows.size().as_micros() - 1),
         }
     }
@@ -113,7 +146,30 @@ impl Schedule {
         match watermark {
             END_OF_TIME => END_OF_TIME,
             _ if watermark == NO_TIME || !self.closes => NO_TIME,
-            _ => windows.first_start(watermark.clamp(-2 * Timestamp::LIMIT, 2 * Timestamp::LIMIT)),
+            _ => windows.first_start(within_limits(watermark)),
         }
+    }
+}
+
+fn within_limits(watermark: i64) -> i64 {
+    watermark.clamp(-2 * Timestamp::LIMIT, 2 * Timestamp::LIMIT)
+}
+
+#[inline]
+fn round(
+    times: &mut [i64],
+    pane_of: impl Fn(i64) -> Range<i64>,
+    name: impl Fn(&Range<i64>) -> i64,
+) {
+    // Disorder mixes neighbouring panes, so remember two of them.
+    let (mut recent, mut other) = (0..0, 0..0);
+    for time in times {
+        if !recent.contains(time) {
+            std::mem::swap(&mut recent, &mut other);
+            if !recent.contains(time) {
+                recent = pane_of(*time);
+            }
+        }
+        *time = name(&recent);
     }
 }

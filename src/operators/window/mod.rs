@@ -15,16 +15,16 @@ use std::rc::Rc;
 use differential_dataflow::Data;
 use differential_dataflow::operators::arrange::TraceAgent;
 use timely::dataflow::Stream;
-use timely::dataflow::channels::pact::Pipeline;
 
 pub(crate) use self::grouping::Grouping;
 use self::grouping::Schedule;
 use self::{append::Append, combine::Combine, totals::Totals};
 use crate::runtime::{
-    Addressed, Block, Blocks, Error, Mode, Monitor, Origin, Rows, add_stage, to_addressee,
+    Addressed, Block, Blocks, Error, Meaning, Mode, Monitor, Origin, Rows, add_stage, add_stateful,
+    meaning,
 };
-use crate::state::{Arrangement, Entries, Keys, Presenter, SegmentTrace, States};
-use crate::time::{Time, Timestamp};
+use crate::state::{Arrangement, Entries, Groups, Keys, Presenter, SegmentTrace, States};
+use crate::time::{END_OF_TIME, Time, Timestamp};
 
 const OUTPUT_ROWS: usize = 4096;
 
@@ -65,6 +65,8 @@ pub(crate) trait Aggregation: 'static {
 
 pub(crate) struct Aggregate<'a, A> {
     pub name: &'a str,
+    /// What the keys, times and aggregates are.
+    pub meaning: Meaning,
     pub aggregation: A,
     pub grouping: Grouping,
     /// Whether the watermark applies to the times. If not, nothing is late or closes early.
@@ -78,20 +80,23 @@ impl<A: Aggregation> Aggregate<'_, A> {
         input: Blocks<'scope, A::Input>,
         monitor: &Monitor,
     ) -> Blocks<'scope, A::Output> {
-        let (name, mode) = (self.name, self.mode);
+        let (name, mode, meaning) =
+            (self.name, self.mode, self.whole_meaning(&self.mode.to_string()));
         let (partials, emitter) = self.combine(input, monitor);
         let present: Presenter<_, _, _> = Rc::new(|groups| {
             groups.times.iter().map(|&time| Timestamp::from_micros(time)).collect()
         });
-        let report = monitor.register_state(name);
         if mode == Mode::Append {
-            add_stage(partials, to_addressee(), name, monitor, |operator| {
-                Append::new(emitter.arrangement(operator, present), emitter, report)
+            add_stateful(partials, name, meaning, monitor, |operator| {
+                Append::new(emitter.arrangement(operator, present), emitter)
             })
         } else {
-            add_stage(partials, to_addressee(), name, monitor, |operator| {
+            if mode == Mode::Complete {
+                monitor.declare_whole_table();
+            }
+            add_stateful(partials, name, meaning, monitor, |operator| {
                 let state = emitter.arrangement(operator, present);
-                Totals::new(state, emitter, Some((mode, monitor.clone())), report)
+                Totals::new(state, emitter, Some((mode, monitor.clone())))
             })
         }
     }
@@ -103,19 +108,51 @@ impl<A: Aggregation> Aggregate<'_, A> {
         monitor: &Monitor,
         present: impl Fn(A::Output) -> Vec<P> + 'static,
     ) -> TraceAgent<SegmentTrace<<A::Keys as Keys>::Key, P>> {
-        let name = self.name;
+        let (name, meaning) = (self.name, self.whole_meaning("arranged"));
         let (partials, emitter) = self.combine(input, monitor);
         let (aggregation, reporter) = (Rc::clone(&emitter.aggregation), monitor.clone());
         let present: Presenter<_, _, _> = Rc::new(move |groups| {
             reporter.attempt(|| aggregation.finish(groups)).map(&present).unwrap_or_default()
         });
         let mut trace = None;
-        add_stage(partials, to_addressee(), name, monitor, |operator| {
+        add_stateful(partials, name, meaning, monitor, |operator| {
             let mut state = emitter.arrangement(operator, present);
             trace = Some(state.share());
-            Totals::new(state, emitter, None, monitor.register_state(name))
+            Totals::new(state, emitter, None)
         });
         trace.expect("a stage is constructed at once")
+    }
+
+    /// The results so far of the groups that are open in `stored` state.
+    pub fn open_groups(
+        &self,
+        stored: impl Iterator<Item = Result<Partials<A>, Error>>,
+        watermark: i64,
+    ) -> Result<Vec<A::Output>, Error> {
+        let mut groups = Groups::new(&self.aggregation.shape());
+        for entries in stored {
+            match self.mode {
+                Mode::Append => {
+                    groups.absorb(&entries?, self.schedule().groups_between(watermark, END_OF_TIME))
+                }
+                _ => groups.absorb(&entries?, std::iter::once),
+            }
+        }
+        groups.take().by_time(OUTPUT_ROWS).map(|piece| self.aggregation.finish(&piece)).collect()
+    }
+
+    fn schedule(&self) -> Schedule {
+        Schedule {
+            grouping: self.grouping,
+            closes: self.watermarked && self.mode != Mode::Complete,
+        }
+    }
+
+    fn whole_meaning(&self, mode: &str) -> Meaning {
+        let mut whole =
+            meaning([("grouping", self.grouping.to_string()), ("mode", mode.to_owned())]);
+        whole.extend(self.meaning.clone());
+        whole
     }
 
     fn combine<'scope>(
@@ -123,18 +160,18 @@ impl<A: Aggregation> Aggregate<'_, A> {
         input: Blocks<'scope, A::Input>,
         monitor: &Monitor,
     ) -> (Stream<'scope, Time, Vec<Addressed<Partials<A>>>>, Emitter<A>) {
-        let Self { name, aggregation, grouping, watermarked, mode } = self;
+        let schedule = self.schedule();
+        let Self { name, aggregation, grouping, mode, .. } = self;
         if let Grouping::Windows(windows) = grouping {
             monitor.attempt(|| Ok(windows.validate()?));
         }
-        let schedule = Schedule { grouping, closes: watermarked && mode != Mode::Complete };
         let (aggregation, scope) = (Rc::new(aggregation), input.scope());
         let mut combine =
             Combine::new(name, Rc::clone(&aggregation), schedule, scope.peers(), monitor);
         if scope.index() == 0 && mode != Mode::Update {
             combine.add_only_key();
         }
-        (add_stage(input, Pipeline, name, monitor, |_| combine), Emitter { aggregation, schedule })
+        (add_stage(input, name, monitor, combine), Emitter { aggregation, schedule })
     }
 }
 
@@ -161,12 +198,14 @@ impl<A: Aggregation> Emitter<A> {
     }
 
     fn block(&self, groups: &Partials<A>) -> Result<Block<A::Output>, Error> {
-        let identity =
-            |(row, &time): (usize, &i64)| groups.keys.route(row) ^ (time as u64).rotate_left(16);
+        let mut positions = vec![0; groups.len()];
+        let position =
+            |row: usize, hash| positions[row] = hash ^ (groups.times[row] as u64).rotate_left(16);
+        groups.keys.route_each(groups.len(), position);
         Ok(Block {
             rows: self.aggregation.finish(groups)?,
             times: groups.times.iter().filter_map(|&time| self.schedule.event_time(time)).collect(),
-            positions: groups.times.iter().enumerate().map(identity).collect(),
+            positions,
             origin: Origin::Result,
             retraction: false,
         })

@@ -3,38 +3,42 @@
 use differential_dataflow::Data;
 
 use super::{Aggregation, Emitter, OUTPUT_ROWS, Partials};
-use crate::runtime::{Addressed, Block, Error, Mode, Monitor, Stage};
-use crate::state::{Arrangement, Groups, StateSize, Versions, all_rows};
+use crate::runtime::{Block, Error, Mode, Monitor, Stage, Stateful};
+use crate::state::{Arrangement, Groups, Persistent, Versions, all_rows};
 use crate::time::{END_OF_TIME, Time};
 
-pub(super) struct Totals<A: Aggregation, P: Data, Report> {
+pub(super) struct Totals<A: Aggregation, P: Data> {
     state: Arrangement<A::Keys, A::States, P>,
     changes: Groups<A::Keys, A::States>,
     emitter: Emitter<A>,
     /// `None` if the results are read only through the arrangement.
     mode: Option<(Mode, Monitor)>,
-    report: Report,
 }
 
-impl<A: Aggregation, P: Data, Report> Totals<A, P, Report> {
+impl<A: Aggregation, P: Data> Totals<A, P> {
     pub fn new(
         state: Arrangement<A::Keys, A::States, P>,
         emitter: Emitter<A>,
         mode: Option<(Mode, Monitor)>,
-        report: Report,
     ) -> Self {
-        Self { state, changes: Groups::new(&emitter.aggregation.shape()), emitter, mode, report }
+        Self { state, changes: Groups::new(&emitter.aggregation.shape()), emitter, mode }
     }
 }
 
-impl<A: Aggregation, P: Data, Report: Fn(StateSize) + 'static> Stage for Totals<A, P, Report> {
-    type Input = Addressed<Partials<A>>;
+impl<A: Aggregation, P: Data> Stateful for Totals<A, P> {
+    fn arrangements(&mut self) -> Vec<&mut dyn Persistent> {
+        vec![&mut self.state]
+    }
+}
+
+impl<A: Aggregation, P: Data> Stage for Totals<A, P> {
+    type Input = Partials<A>;
     type Output = Block<A::Output>;
 
     fn accept(
         &mut self,
         now: Time,
-        (_, partials): Self::Input,
+        partials: Self::Input,
         _: &mut Vec<Self::Output>,
     ) -> Result<(), Error> {
         self.changes
@@ -59,7 +63,6 @@ impl<A: Aggregation, P: Data, Report: Fn(StateSize) + 'static> Stage for Totals<
             emitter.emit(&self.state.live(), output)?;
         }
         self.state.advance(next);
-        (self.report)(self.state.size());
         Ok(())
     }
 }

@@ -101,6 +101,7 @@ impl Aggregation for SqlAggregation {
             Grouping::Whole => vec![],
             Grouping::Instant => vec![shifted(0)],
             Grouping::Windows(windows) => vec![shifted(0), shifted(windows.size().as_micros())],
+            _ => unreachable!("not planned"),
         };
         columns.extend(self.keys.decode(&groups.keys));
         for (states, (call, kind)) in groups.values.0.iter().zip(&self.calls) {
@@ -157,6 +158,7 @@ fn no_states(function: AggregateFunction, argument: &DataType) -> StateColumn {
         Max => StateColumn::GreatestBytes(Vec::new()),
         MinBy => StateColumn::PickLeast(Vec::new()),
         MaxBy => StateColumn::PickGreatest(Vec::new()),
+        _ => unreachable!("not planned"),
     }
 }
 

@@ -28,13 +28,17 @@ pub(super) struct Converter<'a> {
 
 impl Converter<'_> {
     pub fn convert(mut self) -> ArrayRef {
+        #[inline(always)]
         fn narrow<T: TryFrom<i64>>(cell: Cell) -> Option<T> {
             T::try_from(cell.integer()?).ok()
         }
         let format = &self.options.time_format;
         match *self.field.data_type() {
             DataType::Utf8 => self.strings(),
-            DataType::Int64 => self.primitives::<Int64Type>(|cell| cell.integer()),
+            DataType::Int64 => self.primitives::<Int64Type>(
+                #[inline(always)]
+                |cell| cell.integer(),
+            ),
             DataType::Int32 => self.primitives::<Int32Type>(narrow),
             DataType::Int16 => self.primitives::<Int16Type>(narrow),
             DataType::Int8 => self.primitives::<Int8Type>(narrow),
@@ -45,14 +49,15 @@ impl Converter<'_> {
             }
             DataType::Decimal128(precision, scale) => self
                 .primitives::<Decimal128Type>(|cell| parse_decimal(cell.bytes(), precision, scale)),
-            DataType::Timestamp(..) => {
-                match format.iso() {
-                    Some(mut parser) => self
-                        .primitives::<TimestampMicrosecondType>(|cell| parser.parse(cell.bytes())),
-                    None => self
-                        .primitives::<TimestampMicrosecondType>(|cell| format.parse(cell.bytes())),
+            DataType::Timestamp(..) => match format.iso() {
+                Some(mut parser) => self.primitives::<TimestampMicrosecondType>(
+                    #[inline(always)]
+                    |cell| parser.parse(cell.bytes()),
+                ),
+                None => {
+                    self.primitives::<TimestampMicrosecondType>(|cell| format.parse(cell.bytes()))
                 }
-            }
+            },
             DataType::Boolean => {
                 let (values, nulls) = self.values(|cell| parse_boolean(cell.bytes()));
                 Arc::new(BooleanArray::new(values.into(), nulls))
@@ -73,20 +78,27 @@ impl Converter<'_> {
     }
 
     #[inline]
-    fn values<T: Default>(
+    fn values<T: Default + Clone>(
         &mut self,
         mut parse: impl FnMut(Cell) -> Option<T>,
     ) -> (Vec<T>, Option<NullBuffer>) {
         let (null, mut missing) = (self.options.null.as_deref().map(str::as_bytes), Vec::new());
-        let values = self.cells.column(self.column).enumerate().map(|(row, cell)| {
-            cell.filter(|cell| null != Some(cell.bytes())).and_then(&mut parse).unwrap_or_else(
-                || {
-                    missing.push(row);
-                    T::default()
-                },
-            )
-        });
-        let values: Vec<T> = values.collect();
+        let mut values = vec![T::default(); self.cells.rows()];
+        self.cells.fill(
+            self.column,
+            &mut values,
+            #[inline(always)]
+            |row, cell| {
+                if let Some(cell) = cell
+                    && null != Some(cell.bytes())
+                    && let Some(value) = parse(cell)
+                {
+                    return value;
+                }
+                missing.push(row);
+                T::default()
+            },
+        );
         for &index in &missing {
             let text = self.cells.get(index, self.column).map_or(&[][..], Cell::bytes);
             if !text.trim_ascii().is_empty() && null != Some(text.trim_ascii()) {
@@ -100,20 +112,30 @@ impl Converter<'_> {
     fn strings(&self) -> ArrayRef {
         let (null, mut missing) = (self.options.null.as_deref().map(str::as_bytes), Vec::new());
         let (mut text, mut ends) =
-            (Vec::with_capacity(self.cells.rows() * 12), Vec::with_capacity(self.cells.rows() + 1));
-        ends.push(0);
-        ends.extend(self.cells.column(self.column).enumerate().map(|(row, cell)| {
-            match cell.filter(|cell| null != Some(cell.bytes())) {
-                // A copy of fixed length is a single instruction.
-                Some(cell) if cell.length <= 16 => {
-                    text.extend_from_slice(&cell.padded[..16]);
-                    text.truncate(text.len() - 16 + cell.length);
+            (vec![0; self.cells.rows() * 12], vec![0; self.cells.rows() + 1]);
+        let mut end = 0;
+        self.cells.fill(
+            self.column,
+            &mut ends[1..],
+            #[inline(always)]
+            |row, cell| {
+                let Some(cell) = cell.filter(|cell| null != Some(cell.bytes())) else {
+                    missing.push(row);
+                    return end as i32;
+                };
+                if text.len() < end + cell.length + 16 {
+                    text.resize(2 * (end + cell.length + 16), 0);
                 }
-                Some(cell) => text.extend_from_slice(cell.bytes()),
-                None => missing.push(row),
-            }
-            text.len() as i32
-        }));
+                // A copy of fixed length is a single instruction.
+                text[end..end + 16].copy_from_slice(&cell.padded[..16]);
+                if cell.length > 16 {
+                    text[end..end + cell.length].copy_from_slice(cell.bytes());
+                }
+                end += cell.length;
+                end as i32
+            },
+        );
+        text.truncate(end);
         let nulls = nulls_at(&missing, ends.len() - 1);
         Arc::new(StringArray::new(OffsetBuffer::new(ends.into()), text.into(), nulls))
     }

@@ -18,6 +18,8 @@ use crate::operators::accumulators::rank_of_float;
 use crate::state::{Column, Keys};
 
 const INLINE_BYTES: usize = 15;
+/// Fills the head of a column that is in the tail. A value that happens to equal it is only slower.
+const SEE_TAIL: u64 = 0xa5c3_96f0_5e71_d28b;
 /// In a tail, where a string's length would be.
 const NULL: u32 = u32::MAX;
 
@@ -25,10 +27,11 @@ const NULL: u32 = u32::MAX;
 pub(super) struct PackedKeys {
     width: usize,
     len: usize,
+    #[serde(with = "crate::state::words")]
     heads: Vec<u64>,
     /// Runs of column number, length and bytes.
     tails: Vec<u8>,
-    /// Empty while no key has a tail.
+    /// The rows past its end have no tail.
     tail_ends: Vec<u64>,
 }
 
@@ -45,14 +48,11 @@ impl PackedKeys {
             [row.checked_sub(1).map_or(0, |before| self.tail_ends[before]) as usize..end as usize]
     }
 
-    #[inline]
-    fn push_tail(&mut self, tail: &[u8]) {
-        if !tail.is_empty() || !self.tails.is_empty() {
-            self.tail_ends.resize(self.len, 0);
-            self.tails.extend_from_slice(tail);
-            self.tail_ends.push(self.tails.len() as u64);
-        }
-        self.len += 1;
+    /// Sets the tail of `row`, which must come after every row that has one.
+    fn push_tail(&mut self, row: usize, tail: &[u8]) {
+        self.tail_ends.resize(row, self.tails.len() as u64);
+        self.tails.extend_from_slice(tail);
+        self.tail_ends.push(self.tails.len() as u64);
     }
 
     /// What a row's tail says of a column: `Some(None)` for NULL, or a long string.
@@ -76,6 +76,10 @@ impl Column for PackedKeys {
         Self { width: self.width, ..Self::default() }
     }
 
+    fn reserve(&mut self, additional: usize) {
+        self.heads.reserve(additional * self.width);
+    }
+
     fn extend_from(&mut self, other: &Self, rows: &[u32]) {
         match self.width {
             1 => self.heads.extend_from(&other.heads, rows),
@@ -89,10 +93,15 @@ impl Column for PackedKeys {
                 rows.iter().for_each(|&row| self.heads.extend_from_slice(other.head(row as usize)))
             }
         }
-        if self.tails.is_empty() && other.tails.is_empty() {
+        if other.tails.is_empty() {
             self.len += rows.len();
         } else {
-            rows.iter().for_each(|&row| self.push_tail(other.tail(row as usize)));
+            for &row in rows {
+                if other.head(row as usize).iter().any(|&word| word == SEE_TAIL) {
+                    self.push_tail(self.len, other.tail(row as usize));
+                }
+                self.len += 1;
+            }
         }
     }
 
@@ -108,48 +117,100 @@ impl Keys for PackedKeys {
         (self.head(row).to_vec(), self.tail(row).to_vec())
     }
 
-    #[inline(always)]
-    fn hash(&self, row: usize, hasher: &mut impl Hasher) {
-        match *self.head(row) {
-            [a] => hasher.write_u64(a),
-            [a, b] => hasher.write_u128(u128::from(a) | u128::from(b) << 64),
-            ref head => head.iter().for_each(|&word| hasher.write_u64(word)),
-        }
-        if let tail @ [_, ..] = self.tail(row) {
-            hasher.write(tail);
-        }
+    #[inline]
+    fn hash_each<H: Hasher + Clone>(&self, rows: &[u32], start: &H, each: impl FnMut(usize, H)) {
+        self.hash_rows(rows.iter().map(|&row| row as usize), start, each);
     }
 
     #[inline]
-    fn route(&self, row: usize) -> u64 {
-        let mut hasher = foldhash::quality::FixedState::default().build_hasher();
-        self.hash(row, &mut hasher);
-        hasher.finish()
+    fn route_each(&self, len: usize, mut each: impl FnMut(usize, u64)) {
+        let start = foldhash::quality::FixedState::default().build_hasher();
+        self.hash_rows(0..len, &start, |row, hasher| each(row, hasher.finish()));
     }
 
-    #[inline(always)]
+    #[inline]
     fn same(&self, row: usize, other: &Self, other_row: usize) -> bool {
-        let same_heads = match (self.head(row), other.head(other_row)) {
-            ([a], [b]) => a == b,
-            ([a, b], [c, d]) => (a ^ c) | (b ^ d) == 0,
-            (ours, theirs) => ours.iter().zip(theirs).all(|(a, b)| a == b),
-        };
-        same_heads
-            && match (self.tail(row), other.tail(other_row)) {
-                ([], []) => true,
-                (ours, theirs) => ours == theirs,
-            }
+        let head = self.head(row);
+        head.iter().zip(other.head(other_row)).all(|(a, b)| a == b)
+            && (!head.contains(&SEE_TAIL) || self.tail(row) == other.tail(other_row))
     }
 
-    #[inline]
-    fn push_from(&mut self, other: &Self, row: usize) {
-        match *other.head(row) {
-            [a] => self.heads.push(a),
-            [a, b] => self.heads.extend([a, b]),
-            ref head => self.heads.extend_from_slice(head),
+    fn compare(&self, rows: &[u32], other: &Self, other_rows: &[u32], agree: &mut [bool]) {
+        let pairs =
+            rows.iter().zip(other_rows).map(|(&row, &other)| (row as usize, other as usize));
+        match self.width {
+            1 => self.compare_of_width::<1>(other, pairs, agree),
+            2 => self.compare_of_width::<2>(other, pairs, agree),
+            3 => self.compare_of_width::<3>(other, pairs, agree),
+            4 => self.compare_of_width::<4>(other, pairs, agree),
+            _ => pairs
+                .zip(agree)
+                .for_each(|((row, other_row), agree)| *agree &= self.same(row, other, other_row)),
         }
-        self.push_tail(other.tail(row));
     }
+}
+
+/// The usual widths get loops of their own, which the compiler unrolls.
+impl PackedKeys {
+    #[inline]
+    fn hash_rows<H: Hasher + Clone>(
+        &self,
+        rows: impl Iterator<Item = usize>,
+        start: &H,
+        each: impl FnMut(usize, H),
+    ) {
+        match self.width {
+            1 => self.hash_heads(rows, start, each, |row| &self.heads.as_chunks::<1>().0[row]),
+            2 => self.hash_heads(rows, start, each, |row| &self.heads.as_chunks::<2>().0[row]),
+            3 => self.hash_heads(rows, start, each, |row| &self.heads.as_chunks::<3>().0[row]),
+            _ => self.hash_heads(rows, start, each, |row| self.head(row)),
+        }
+    }
+
+    #[inline(always)]
+    fn hash_heads<'a, H: Hasher + Clone>(
+        &self,
+        rows: impl Iterator<Item = usize>,
+        start: &H,
+        mut each: impl FnMut(usize, H),
+        head: impl Fn(usize) -> &'a [u64],
+    ) {
+        for (at, row) in rows.enumerate() {
+            let (mut hasher, mut has_tail) = (start.clone(), false);
+            for &word in head(row) {
+                hasher.write_u64(word);
+                has_tail |= word == SEE_TAIL;
+            }
+            if has_tail {
+                each(at, with_bytes(hasher, self.tail(row)));
+            } else {
+                each(at, hasher);
+            }
+        }
+    }
+
+    fn compare_of_width<const WIDTH: usize>(
+        &self,
+        other: &Self,
+        pairs: impl Iterator<Item = (usize, usize)>,
+        agree: &mut [bool],
+    ) {
+        let (ours, theirs) =
+            (self.heads.as_chunks::<WIDTH>().0, other.heads.as_chunks::<WIDTH>().0);
+        for ((row, other_row), agree) in pairs.zip(agree) {
+            *agree &= ours[row] == theirs[other_row];
+            if theirs[other_row].iter().any(|&word| word == SEE_TAIL) {
+                *agree &= self.tail(row) == other.tail(other_row);
+            }
+        }
+    }
+}
+
+/// Out of line, so that the hasher of a key without a tail stays in registers.
+#[inline(never)]
+fn with_bytes<H: Hasher>(mut hasher: H, bytes: &[u8]) -> H {
+    hasher.write(bytes);
+    hasher
 }
 
 /// Packs some columns of a schema, and unpacks them again.
@@ -209,27 +270,30 @@ impl KeyCodec {
             for row in
                 nulls.iter().flat_map(|nulls| (0..nulls.len()).filter(|&row| nulls.is_null(row)))
             {
-                keys.heads[row * self.width + word..][..if is_word(kind) { 1 } else { 2 }].fill(0);
+                keys.heads[row * self.width + word..][..if is_word(kind) { 1 } else { 2 }]
+                    .fill(SEE_TAIL);
             }
             if nulls.is_some() || long_strings.is_some() {
                 exceptional.push((number as u64, nulls, long_strings));
             }
         }
         keys.len = rows.num_rows();
+        let mut tail = Vec::new();
         for row in (0..keys.len).take_while(|_| !exceptional.is_empty()) {
+            if keys.head(row).iter().all(|&word| word != SEE_TAIL) {
+                continue;
+            }
             for (number, nulls, strings) in &exceptional {
                 let (length, bytes) = match strings.map(|strings| strings.value(row)) {
                     _ if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => (NULL, ""),
                     Some(text) if text.len() > INLINE_BYTES => (text.len() as u32, text),
                     _ => continue,
                 };
-                keys.tails.extend((number << 32 | u64::from(length)).to_le_bytes());
-                keys.tails.extend_from_slice(bytes.as_bytes());
+                tail.extend((number << 32 | u64::from(length)).to_le_bytes());
+                tail.extend_from_slice(bytes.as_bytes());
             }
-            keys.tail_ends.push(keys.tails.len() as u64);
-        }
-        if keys.tails.is_empty() {
-            keys.tail_ends.clear();
+            keys.push_tail(row, &tail);
+            tail.clear();
         }
         keys
     }
@@ -288,15 +352,21 @@ fn pack_strings<'a>(strings: &StringArray, slots: impl Iterator<Item = &'a mut [
         let (rest, length) = (&data[bounds[0] as usize..], (bounds[1] - bounds[0]) as usize);
         if length > INLINE_BYTES {
             has_long = true;
+            slot[..2].fill(SEE_TAIL);
             continue;
         }
         let bytes = rest
             .first_chunk()
-            .copied()
-            .unwrap_or_else(|| std::array::from_fn(|at| *rest.get(at).unwrap_or(&0)));
-        put_pair(slot, u128::from_le_bytes(bytes) & MASKS[length] | (length as u128) << 120);
+            .map_or_else(|| last_bytes(rest), |&bytes| u128::from_le_bytes(bytes));
+        put_pair(slot, bytes & MASKS[length] | (length as u128) << 120);
     }
     has_long
+}
+
+#[cold]
+#[inline(never)]
+fn last_bytes(bytes: &[u8]) -> u128 {
+    bytes.iter().rev().fold(0, |word, &byte| word << 8 | u128::from(byte))
 }
 
 #[cfg(test)]
@@ -334,10 +404,13 @@ mod tests {
         let (keys, mut copied) = (codec.encode(&rows), codec.shape());
         (0..150).for_each(|row| copied.extend_from(&codec.encode(&rows.slice(row, 1)), &[0]));
         assert_eq!(codec.decode(&copied).collect::<Vec<_>>(), rows.columns());
+        let mut hashes = [[0; 150]; 2];
+        keys.route_each(150, |row, hash| hashes[0][row] = hash);
+        copied.route_each(150, |row, hash| hashes[1][row] = hash);
         for (i, j) in (0..150).flat_map(|i| (0..150).map(move |j| (i, j))) {
             let equal = (a[i], b[i], c[i]) == (a[j], b[j], c[j]);
             assert_eq!(keys.same(i, &copied, j), equal);
-            assert_eq!(keys.route(i) == copied.route(j), equal);
+            assert_eq!(hashes[0][i] == hashes[1][j], equal);
         }
     }
 }

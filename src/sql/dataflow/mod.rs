@@ -4,8 +4,10 @@ mod aggregate;
 mod convert;
 mod evaluate;
 mod keys;
+mod meaning;
 mod rank;
 mod read;
+mod show;
 mod sort;
 mod states;
 mod write;
@@ -19,9 +21,10 @@ use arrow::datatypes::TimestampMicrosecondType;
 use self::aggregate::SqlAggregation;
 use self::keys::KeyCodec;
 pub(super) use self::read::TableSource;
+pub(super) use self::show::stored_rows;
 pub use self::write::Format;
 pub(super) use self::write::{Encoder, write_output};
-use super::plan::{Deduplicate, Node, Operator, Plan};
+use super::plan::{Deduplicate, Node, Operator, Plan, Table};
 use crate::operators::{Aggregate, Deduplication, union};
 use crate::runtime::{Block, Blocks, JobScope, Monitor, Rows, map_blocks};
 use crate::time::NO_TIME;
@@ -65,12 +68,15 @@ pub(super) fn render<'scope>(
     sources: &[Option<Arc<TableSource>>],
     job: &JobScope<'scope>,
 ) -> Batches<'scope> {
-    let read = |source: &Arc<TableSource>| job.add_table(Arc::clone(source), source.settings());
+    let read = |source: &Arc<TableSource>| {
+        job.add_table(Some(source.name()), Arc::clone(source), source.settings())
+    };
     let scans = sources.iter().map(|source| source.as_ref().map(read)).collect();
-    Renderer { scans, monitor: job.monitor() }.node(&plan.root)
+    Renderer { tables: &plan.tables, scans, monitor: job.monitor() }.node(&plan.root)
 }
 
 struct Renderer<'a, 'scope> {
+    tables: &'a [Table],
     scans: Vec<Option<Batches<'scope>>>,
     monitor: &'a Monitor,
 }
@@ -105,6 +111,7 @@ impl<'scope> Renderer<'_, 'scope> {
             Operator::Deduplicate(deduplicate) => self.deduplicate(deduplicate),
             Operator::Aggregate(aggregate) => Aggregate {
                 name: &aggregate.name,
+                meaning: meaning::of_aggregate(aggregate, self.tables),
                 aggregation: SqlAggregation::new(aggregate, schema),
                 grouping: aggregate.grouping,
                 watermarked: aggregate.watermarked,
@@ -114,6 +121,7 @@ impl<'scope> Renderer<'_, 'scope> {
             Operator::Sort { input, order, skip, limit } => {
                 sort::sort(self.node(input), schema, order.clone(), *skip, *limit, monitor)
             }
+            _ => unreachable!("not planned"),
         }
     }
 
@@ -124,6 +132,7 @@ impl<'scope> Renderer<'_, 'scope> {
         let codec = KeyCodec::new(&plan.input.schema, &plan.keys);
         let deduplication = Deduplication {
             name: &plan.name,
+            meaning: meaning::of_deduplicate(plan, self.tables),
             retention: plan.retention,
             shape: codec.shape(),
             keys_of: move |rows: &RecordBatch| codec.encode(rows),

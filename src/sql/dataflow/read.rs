@@ -67,12 +67,16 @@ impl TableSource {
         })
     }
 
+    pub fn name(&self) -> &str {
+        &self.table.name
+    }
+
     pub fn settings(&self) -> TableSettings {
         TableSettings {
             delay: self.table.watermark.map(|watermark| watermark.delay),
             max_jump: self.table.options.max_jump,
             skip_bad_rows: self.table.options.skip_bad_rows,
-            is_static: false,
+            ..TableSettings::default()
         }
     }
 
@@ -125,15 +129,15 @@ impl Source for Arc<TableSource> {
         }
     }
 
-    fn read(&self, file: usize, cut: Cut) -> Result<Parsed<RecordBatch>, Error> {
+    fn read(&self, file: &InputFile, cut: Cut) -> Result<Parsed<RecordBatch>, Error> {
         let table = &self.table;
         let (cells, positions): (_, Vec<usize>) = match &self.reader {
             Reader::Csv(csv) => {
                 let (cells, layout) = csv.read(file, cut)?;
                 (cells, table.read.iter().filter_map(|&column| layout.positions[column]).collect())
             }
-            Reader::Json { files, names } => {
-                (json::read_cells(&files[file], cut, names)?, (0..names.len()).collect())
+            Reader::Json { names, .. } => {
+                (json::read_cells(file, cut, names)?, (0..names.len()).collect())
             }
         };
         let mut failed = Vec::new();
@@ -144,7 +148,7 @@ impl Source for Arc<TableSource> {
         let mut columns: Vec<ArrayRef> =
             positions.iter().zip(self.converted.fields()).map(convert).collect();
         if table.reads_file_name {
-            let name = self.files()[file].path.file_name().unwrap_or_default().to_string_lossy();
+            let name = file.path.file_name().unwrap_or_default().to_string_lossy();
             columns.push(Arc::new(StringArray::from_iter_values(std::iter::repeat_n(
                 name,
                 cells.rows(),

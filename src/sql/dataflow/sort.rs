@@ -8,9 +8,7 @@ use datafusion_physical_expr::PhysicalSortExpr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::Batches;
-use crate::runtime::{
-    Addressed, Block, Error, Monitor, Origin, Stage, add_stage, map_blocks, to_addressee,
-};
+use crate::runtime::{Block, Error, Monitor, Origin, Stage, add_stage, map_blocks, send};
 use crate::sql::expression::describe_error;
 use crate::time::Time;
 
@@ -23,13 +21,12 @@ pub(super) fn sort<'scope>(
     monitor: &Monitor,
 ) -> Batches<'scope> {
     let gathered = map_blocks(input, "gather", monitor, |block, _| Ok([(0, Shipped(block.rows))]));
-    add_stage(gathered, to_addressee(), "sort", monitor, |_| Sort {
-        schema,
-        order,
-        skip,
-        limit,
-        parts: Vec::new(),
-    })
+    add_stage(
+        send(gathered),
+        "sort",
+        monitor,
+        Sort { schema, order, skip, limit, parts: Vec::new() },
+    )
 }
 
 struct Sort {
@@ -58,13 +55,13 @@ impl Sort {
 }
 
 impl Stage for Sort {
-    type Input = Addressed<Shipped>;
+    type Input = Shipped;
     type Output = Block<RecordBatch>;
 
     fn accept(
         &mut self,
         _: Time,
-        (_, Shipped(rows)): Self::Input,
+        Shipped(rows): Self::Input,
         _: &mut Vec<Self::Output>,
     ) -> Result<(), Error> {
         self.parts.push(rows);

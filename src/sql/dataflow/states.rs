@@ -22,6 +22,12 @@ macro_rules! state_columns {
                 }).collect())
             }
 
+            fn reserve(&mut self, additional: usize) {
+                self.0.iter_mut().for_each(|column| match column {
+                    $(StateColumn::$variant(states) => states.reserve(additional),)+
+                });
+            }
+
             fn extend_from(&mut self, other: &Self, rows: &[u32]) {
                 self.0.iter_mut().zip(&other.0).for_each(|pair| match pair {
                     $((StateColumn::$variant(ours), StateColumn::$variant(theirs)) => ours.extend_from(theirs, rows),)+

@@ -77,6 +77,7 @@ impl BoundAggregate {
             Spread { .. } => Parameter::Double.convert(value, name),
             Min | Max if name != "min" && name != "max" => logic::condition(value),
             Count | Min | Max | MinBy | MaxBy => storable(value, &format!("an argument of {name}")),
+            _ => unreachable!("not planned"),
         });
         let arguments = arguments.map(|value| guarded(value?, filter.as_ref()));
         let arguments: Vec<_> = arguments.collect::<Result<_, _>>()?;

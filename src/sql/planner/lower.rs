@@ -150,6 +150,7 @@ impl Lowering {
             keys: ranks(&columns, &step.keys),
             aggregates: aggregates.collect(),
             mode: self.mode,
+            takes_retractions: false,
         };
         Ok((Operator::Aggregate(aggregate), (0..first_aggregate).chain(wanted.clone()).collect()))
     }

@@ -71,7 +71,7 @@ impl DeclaredTable {
         }
         let delay = delay.unwrap_or(declared_delay(name, rule)?);
         time.event_time = EventTime::Watermarked(delay);
-        self.watermark = Some(Watermark { column, delay });
+        self.watermark = Some(Watermark { follows_wall_clock: false, column, delay });
         Ok(())
     }
 }

@@ -9,11 +9,14 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Field, Fields};
 
-use self::values::{Values, write_text};
+use self::values::{Short, Values, write_text};
 use super::Batches;
+use crate::io::Destination;
 use crate::io::table::{CELL_END, RIGHT_ALIGNED, TableSink};
-use crate::io::{Destination, TextSink};
 use crate::runtime::{Block, Error, Formatted, JobScope, Mode, Sink};
+
+/// Rows are formatted this many at a time: column by column, then pieced together.
+const STRIDE: usize = 64;
 
 /// The text form of a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,9 +33,9 @@ pub enum Format {
 impl Format {
     pub(crate) fn sink(self, destination: Destination) -> Box<dyn Sink> {
         match self {
-            Self::Table => Box::new(TableSink::new(TextSink::new(destination, "txt"))),
-            Self::Csv => Box::new(TextSink::new(destination, "csv")),
-            Self::Json => Box::new(TextSink::new(destination, "jsonl")),
+            Self::Table => Box::new(TableSink::new(destination.into_sink("txt"))),
+            Self::Csv => destination.into_sink("csv"),
+            Self::Json => destination.into_sink("jsonl"),
         }
     }
 }
@@ -95,21 +98,30 @@ impl Encoder {
         }
         ending.extend((self.format == Format::Json).then_some(b'}'));
         let row_bytes = 20 * self.labels.len() + self.labels.iter().map(Vec::len).sum::<usize>();
+        let mut cells = vec![[Short::NONE; STRIDE]; columns.len()];
         move |range, text| {
             text.reserve((rows.num_rows() - range.start) * row_bytes);
-            for row in range {
-                for (values, label) in columns.iter_mut().zip(&self.labels) {
-                    if !label.is_empty() {
-                        text.extend_from_slice(label);
+            for start in range.clone().step_by(STRIDE) {
+                let count = STRIDE.min(range.end - start);
+                for (values, cells) in columns.iter_mut().zip(&mut cells) {
+                    values.fill(start, separator, &mut cells[..count]);
+                }
+                for row in 0..count {
+                    for (column, cells) in cells.iter().enumerate() {
+                        if self.format == Format::Json {
+                            text.extend_from_slice(&self.labels[column]);
+                        }
+                        if !cells[row].write(text) {
+                            columns[column].write(start + row, text);
+                            text.push(separator);
+                        }
                     }
-                    values.write(row, text);
-                    text.push(separator);
+                    text.pop();
+                    if !ending.is_empty() {
+                        text.extend_from_slice(&ending);
+                    }
+                    text.push(b'\n');
                 }
-                text.pop();
-                if !ending.is_empty() {
-                    text.extend_from_slice(&ending);
-                }
-                text.push(b'\n');
             }
         }
     }
@@ -131,7 +143,12 @@ pub(crate) fn write_output<'scope>(
     let extra_names: Vec<&str> =
         batch_column.into_iter().chain(mode.has_retractions().then_some("_diff")).collect();
     let encoder = Encoder::new(format, fields, &extra_names);
-    let header = encoder.header();
+    let names: Vec<&str> = encoder.fields.iter().map(|field| field.name().as_str()).collect();
+    let header = (
+        encoder.header(),
+        format!("{format:?} with the columns {}", names.join(", ")).to_lowercase(),
+        mode,
+    );
     job.add_output(
         results,
         format.sink(destination),

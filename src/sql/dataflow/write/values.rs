@@ -21,6 +21,26 @@ pub(super) struct Values<'a> {
     kind: Kind<'a>,
 }
 
+/// The text of a value and its separator, if it is short and simple.
+#[derive(Clone, Copy)]
+pub(super) struct Short {
+    text: [u8; 32],
+    length: usize,
+}
+
+impl Short {
+    pub const NONE: Self = Self { text: [0; 32], length: 0 };
+
+    /// False if there is no text. A copy of fixed length is much quicker than one of any length.
+    #[inline(always)]
+    pub fn write(&self, out: &mut Vec<u8>) -> bool {
+        let end = out.len() + self.length;
+        out.extend_from_slice(&self.text);
+        out.truncate(end);
+        self.length > 0
+    }
+}
+
 enum Kind<'a> {
     Integers(Cow<'a, [i64]>),
     Timestamps(Cow<'a, [i64]>, TimeWriter),
@@ -65,7 +85,51 @@ impl<'a> Values<'a> {
         Self { format, nulls: array.logical_nulls().filter(|nulls| nulls.null_count() > 0), kind }
     }
 
-    #[inline]
+    /// Formats the rows from `start`, leaving those that are not [`Short`] to [`Self::write`].
+    pub fn fill(&mut self, start: usize, separator: u8, cells: &mut [Short]) {
+        #[inline(always)]
+        fn each<T>(
+            cells: &mut [Short],
+            values: impl IntoIterator<Item = T>,
+            separator: u8,
+            mut fill: impl FnMut(T, &mut [u8; 32]) -> Option<usize>,
+        ) {
+            for (cell, value) in cells.iter_mut().zip(values) {
+                cell.length = fill(value, &mut cell.text).map_or(0, |length| {
+                    cell.text[length] = separator;
+                    length + 1
+                });
+            }
+        }
+        match &mut self.kind {
+            Kind::Integers(values) => {
+                each(cells, &values[start..], separator, |&value, text| fill_integer(value, text))
+            }
+            Kind::Timestamps(values, writer) if self.format != Format::Json => {
+                let values = &values[start..start + cells.len()];
+                // A window's bounds are the same for many rows.
+                let distinct =
+                    if values.iter().all(|&value| value == values[0]) { 1 } else { values.len() };
+                each(&mut cells[..distinct], values, separator, |&value, text| {
+                    writer.fill(value, text)
+                });
+                let first = cells[0];
+                cells[distinct..].fill(first);
+            }
+            Kind::Plain(offsets, data) => {
+                each(cells, offsets[start..].windows(2), separator, |bounds, text| {
+                    *text = *data[bounds[0] as usize..].first_chunk()?;
+                    Some((bounds[1] - bounds[0]) as usize).filter(|length| (1..32).contains(length))
+                })
+            }
+            _ => return,
+        }
+        if let Some(nulls) = &self.nulls {
+            let null_cells = (start..).zip(cells).filter(|(row, _)| nulls.is_null(*row));
+            null_cells.for_each(|(_, cell)| cell.length = 0);
+        }
+    }
+
     pub fn write(&mut self, row: usize, out: &mut Vec<u8>) {
         if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             return out.extend_from_slice(match self.format {
@@ -75,7 +139,9 @@ impl<'a> Values<'a> {
             });
         }
         match &mut self.kind {
-            Kind::Integers(values) => write_integer(values[row], out),
+            Kind::Integers(values) => {
+                out.extend_from_slice(itoa::Buffer::new().format(values[row]).as_bytes())
+            }
             Kind::Timestamps(values, writer) if self.format == Format::Json => {
                 out.push(b'"');
                 writer.write(values[row], out);
@@ -83,12 +149,7 @@ impl<'a> Values<'a> {
             }
             Kind::Timestamps(values, writer) => writer.write(values[row], out),
             Kind::Plain(offsets, data) => {
-                let (rest, length) =
-                    (&data[offsets[row] as usize..], (offsets[row + 1] - offsets[row]) as usize);
-                match rest.first_chunk::<16>() {
-                    Some(chunk) if (1..=16).contains(&length) => write_first(chunk, length, out),
-                    _ => csv::write_field(&rest[..length], out),
-                }
+                csv::write_field(&data[offsets[row] as usize..offsets[row + 1] as usize], out)
             }
             Kind::Strings(strings) => write_text(self.format, strings.value(row), out),
             Kind::Doubles(values) => write_float(self.format, values[row], out),
@@ -202,31 +263,18 @@ pub(super) fn write_text(format: Format, text: &str, out: &mut Vec<u8>) {
     }
 }
 
-/// A copy of fixed length is a single instruction.
-#[inline]
-fn write_first<const N: usize>(bytes: &[u8; N], length: usize, out: &mut Vec<u8>) {
-    let end = out.len() + length;
-    out.extend_from_slice(bytes);
-    out.truncate(end);
-}
-
 /// Up to eight digits are worked out side by side in one word.
-#[inline]
-fn write_integer(value: i64, out: &mut Vec<u8>) {
-    let Ok(value @ ..100_000_000) = u64::try_from(value) else {
-        return out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
-    };
+#[inline(always)]
+fn fill_integer(value: i64, text: &mut [u8; 32]) -> Option<usize> {
+    let value = u64::try_from(value).ok().filter(|&value| value < 100_000_000)?;
     let fours = (value / 10_000) | (value % 10_000) << 32;
     let hundreds = (fours * 10_486) >> 20 & 0x7f_0000_007f;
     let pairs = hundreds | (fours - hundreds * 100) << 16;
     let tens = (pairs * 103) >> 10 & 0x000f_000f_000f_000f;
     let digits = tens | (pairs - tens * 10) << 8;
     let zeros = (digits | 1 << 56).trailing_zeros() / 8;
-    write_first(
-        &((digits | 0x3030_3030_3030_3030) >> (8 * zeros)).to_le_bytes(),
-        8 - zeros as usize,
-        out,
-    );
+    text[..8].copy_from_slice(&((digits | 0x3030_3030_3030_3030) >> (8 * zeros)).to_le_bytes());
+    Some(8 - zeros as usize)
 }
 
 /// The shortest text that reads back as the same number. JSON has NaN and infinities as strings.
@@ -259,9 +307,11 @@ mod tests {
         let mut rng = StdRng::seed_from_u64(8);
         let random = (0..50_000).map(|_| rng.random::<i64>() >> rng.random_range(0..64));
         for value in random.chain(0..10_001).chain([99_999_999, 100_000_000, i64::MIN]) {
-            let mut text = Vec::new();
-            write_integer(value, &mut text);
-            assert_eq!(text, value.to_string().as_bytes());
+            let mut text = [0; 32];
+            match fill_integer(value, &mut text) {
+                Some(length) => assert_eq!(&text[..length], value.to_string().as_bytes()),
+                None => assert!(!(0..100_000_000).contains(&value)),
+            }
         }
     }
 

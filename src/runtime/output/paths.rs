@@ -2,10 +2,34 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Error;
+use crate::runtime::input::Table;
+use crate::runtime::{Error, Job};
+
+/// Checks all that a job will write.
+pub(super) fn check(
+    job: &Job,
+    tables: &[Table],
+    outputs: &[&Path],
+    rejects: Option<PathBuf>,
+) -> Result<(), Error> {
+    let files = tables.iter().flat_map(|table| &table.files).map(|file| &file.path);
+    let inputs: Vec<&Path> = files.chain(&job.protected).map(PathBuf::as_path).collect();
+    let others = rejects.iter().chain(&job.progress).chain(&job.checkpoint).map(PathBuf::as_path);
+    check_apart(&inputs, &outputs.iter().copied().chain(others).collect::<Vec<_>>())?;
+    for path in job.rejects.iter().chain(&job.progress) {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        if path.is_dir() || folder.is_some_and(|folder| !folder.is_dir()) {
+            return Err(Error::Refused(format!(
+                "{} is not a file in an existing folder",
+                path.display()
+            )));
+        }
+    }
+    Ok(())
+}
 
 /// Refuses an output that is an input, is a folder that holds one, or is another output.
-pub(super) fn check_apart(inputs: &[&Path], outputs: &[&Path]) -> Result<(), Error> {
+fn check_apart(inputs: &[&Path], outputs: &[&Path]) -> Result<(), Error> {
     // Devices and pipes, such as /dev/null, hold nothing that could be lost.
     let outputs = outputs.iter().filter(|path| !path.exists() || path.is_file() || path.is_dir());
     let mut earlier: Vec<PathBuf> = Vec::new();
@@ -33,7 +57,7 @@ pub(super) fn check_apart(inputs: &[&Path], outputs: &[&Path]) -> Result<(), Err
 }
 
 /// The path without links or `..`, as far as it exists.
-fn resolve(path: &Path) -> PathBuf {
+pub(super) fn resolve(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let resolved = path.ancestors().find_map(|ancestor| {
         Some(ancestor.canonicalize().ok()?.join(path.strip_prefix(ancestor).ok()?))

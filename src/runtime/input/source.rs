@@ -1,21 +1,40 @@
 //! What the runtime asks of an input.
 
-use std::{any::Any, path::PathBuf, sync::Arc};
+use std::any::Any;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
-use super::{Error, Place, Reason, Reject, Rows};
+use crate::runtime::{Error, Place, Reason, Reject, Rows};
 use crate::time::Duration;
 
 /// Files are cut at multiples of this, which keeps a block and its columns in a core's cache.
-pub(super) const BLOCK_BYTES: u64 = 256 << 10;
+pub(super) const BLOCK_BYTES: u64 = 128 << 10;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct InputFile {
     pub path: PathBuf,
     /// The length when the job began. Later bytes are not read.
     pub bytes: u64,
+    notes: Arc<OnceLock<Box<dyn Any + Send + Sync>>>,
 }
 
 impl InputFile {
+    pub fn new(path: PathBuf, bytes: u64) -> Self {
+        Self { path, bytes, notes: Arc::default() }
+    }
+
+    /// What the file's source has worked out about it, such as its header. `find` runs until it succeeds.
+    pub fn notes<T: Any + Send + Sync>(
+        &self,
+        find: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<&T, Error> {
+        if self.notes.get().is_none() {
+            let found = find()?;
+            self.notes.get_or_init(|| Box::new(found));
+        }
+        Ok(self.notes.get().and_then(|notes| notes.downcast_ref()).expect("a file has one source"))
+    }
+
     pub fn error(&self, problem: String) -> Error {
         Error::BadFile { file: self.path.display().to_string(), problem }
     }
@@ -51,7 +70,7 @@ pub(crate) trait Source: Send + Sync + 'static {
     /// In natural order of their names.
     fn files(&self) -> &[InputFile];
 
-    fn read(&self, file: usize, cut: Cut) -> Result<Parsed<Self::Rows>, Error>;
+    fn read(&self, file: &InputFile, cut: Cut) -> Result<Parsed<Self::Rows>, Error>;
 }
 
 /// A block's text, kept to show a record again.
@@ -94,7 +113,7 @@ pub(crate) struct Parsed<R> {
 }
 
 /// The part of its file that a block turned out to cover.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Extent {
     pub start: u64,
     pub end: u64,
@@ -111,6 +130,15 @@ pub(crate) struct TableSettings {
     pub skip_bad_rows: bool,
     /// Read whole in the first batch.
     pub is_static: bool,
+    /// A row's event time is the wall clock when its batch began.
+    pub follows_wall_clock: bool,
+}
+
+impl TableSettings {
+    /// Whether its files have clocks.
+    pub(super) fn has_clock(&self) -> bool {
+        self.delay.is_some() && !self.follows_wall_clock
+    }
 }
 
 /// A block once its place in the input is settled.
@@ -123,19 +151,19 @@ pub(crate) struct InputBlock {
 }
 
 impl InputBlock {
-    pub(super) fn place(&self, number: u64) -> Place {
+    pub fn place(&self, number: u64) -> Place {
         let (lines_before, _) = self.records.record((number - self.first_number) as usize);
         Place { file: self.file.to_string(), line: self.first_line + lines_before }
     }
 
-    pub(super) fn reject(&self, number: u64, reason: Reason) -> Reject {
+    pub fn reject(&self, number: u64, reason: Reason) -> Reject {
         let (_, bytes) = self.records.record((number - self.first_number) as usize);
         Reject::input(reason, self.place(number), bytes, number)
     }
 }
 
 /// Rows of any type, so that one planner serves all of a job's tables.
-pub(super) trait AnyRows: Any + Send {
+pub(crate) trait AnyRows: Any + Send {
     fn count(&self) -> usize;
 
     fn split_front(&mut self, count: usize) -> Box<dyn AnyRows>;
@@ -153,19 +181,20 @@ impl<R: Rows + Send> AnyRows for R {
 
 pub(super) type AnyParsed = Parsed<Box<dyn AnyRows>>;
 
-pub(super) struct Table {
+pub(crate) struct Table {
+    pub name: String,
     pub settings: TableSettings,
     pub files: Vec<InputFile>,
-    pub read: Box<dyn Fn(usize, Cut) -> Result<AnyParsed, Error> + Send + Sync>,
+    pub(super) read: Box<dyn Fn(&InputFile, Cut) -> Result<AnyParsed, Error> + Send + Sync>,
 }
 
 impl Table {
-    pub fn new(source: impl Source, settings: TableSettings) -> Self {
+    pub fn new(name: String, source: impl Source, settings: TableSettings) -> Self {
         let files = source.files().to_vec();
-        let read = move |file, cut| {
+        let read = move |file: &InputFile, cut| {
             let Parsed { rows, times, bad, records, extent } = source.read(file, cut)?;
             Ok(Parsed { rows: Box::new(rows) as Box<dyn AnyRows>, times, bad, records, extent })
         };
-        Self { settings, files, read: Box::new(read) }
+        Self { name, settings, files, read: Box::new(read) }
     }
 }

@@ -1,0 +1,43 @@
+//! Where output goes: standard output, a file, or a folder of part files.
+
+mod file;
+mod folder;
+mod stream;
+
+use std::path::{Path, PathBuf};
+
+use crate::runtime::Sink;
+
+/// Where a job writes. A path converts to a folder if it ends in `/`, and otherwise to a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Destination {
+    /// Standard output, which gets each batch as it completes.
+    Stdout,
+    /// One file. It appears when the run ends well or, with a checkpoint, grows batch by batch.
+    File(PathBuf),
+    /// A folder of part files, which appear whole when the run ends well and at each checkpoint.
+    Folder(PathBuf),
+}
+
+impl<P: AsRef<Path>> From<P> for Destination {
+    fn from(path: P) -> Self {
+        let path = path.as_ref();
+        let is_folder = path.to_string_lossy().ends_with(std::path::is_separator);
+        if is_folder { Self::Folder(path.to_owned()) } else { Self::File(path.to_owned()) }
+    }
+}
+
+impl Destination {
+    /// A sink for text. Part files get the `extension`.
+    pub(crate) fn into_sink(self, extension: &'static str) -> Box<dyn Sink> {
+        match self {
+            Self::Stdout => Box::new(stream::StreamSink::new(None)),
+            // A device or a pipe cannot be replaced or cut back, only written to.
+            Self::File(path) if path.exists() && !path.is_file() && !path.is_dir() => {
+                Box::new(stream::StreamSink::new(Some(path)))
+            }
+            Self::File(path) => Box::new(file::FileSink::new(path)),
+            Self::Folder(path) => Box::new(folder::FolderSink::new(path, extension)),
+        }
+    }
+}

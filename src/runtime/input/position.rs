@@ -1,0 +1,95 @@
+//! How far the input has been read: the part of a checkpoint that the planner resumes from.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::InputBlock;
+use super::recognize::Identity;
+use crate::runtime::Place;
+use crate::time::clock::Clock;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct InputState {
+    pub watermark: Option<i64>,
+    /// Where the numbering of records goes on.
+    pub records: u64,
+    pub tables: BTreeMap<String, TableState>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct TableState {
+    /// The furthest that rows have moved any of its files' clocks.
+    pub highest: Option<i64>,
+    pub files: Vec<FileState>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct FileState {
+    pub identity: Identity,
+    pub cursor: Cursor,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Cursor {
+    /// The next block's number, first byte and first line.
+    pub block: u64,
+    pub offset: u64,
+    pub line: u64,
+    /// The rows of that block already handed out, and the number of its first record.
+    pub begun: Option<(usize, u64)>,
+    /// Rows handed out, and bad records passed.
+    pub rows: u64,
+    pub is_finished: bool,
+    pub clock: Clock<Suspect>,
+    /// The watermark that the file allows while it is unfinished.
+    pub hold: i64,
+}
+
+impl Default for Cursor {
+    fn default() -> Self {
+        let clock = Clock::before(&[]);
+        Self {
+            block: 0,
+            offset: 0,
+            line: 1,
+            begun: None,
+            rows: 0,
+            is_finished: false,
+            hold: clock.now(),
+            clock,
+        }
+    }
+}
+
+impl Cursor {
+    pub fn has_begun(&self) -> bool {
+        self.offset > 0 || self.begun.is_some() || self.is_finished
+    }
+}
+
+/// A row that ran ahead of its clock. Finding its line is put off until that is needed.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "Option<Place>", into = "Option<Place>")]
+pub(crate) enum Suspect {
+    /// Its block, and its number among the job's records.
+    Read(Arc<InputBlock>, u64),
+    /// `None` if another process read it.
+    At(Option<Place>),
+}
+
+impl From<Option<Place>> for Suspect {
+    fn from(place: Option<Place>) -> Self {
+        Self::At(place)
+    }
+}
+
+impl From<Suspect> for Option<Place> {
+    fn from(suspect: Suspect) -> Self {
+        match suspect {
+            Suspect::Read(block, number) => Some(block.place(number)),
+            Suspect::At(place) => place,
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! Settles each completed batch, and commits output and state as one cut across all processes.
+//!
+//! A commit makes every output durable, then replaces the manifest, then shows the new part files.
+//! A crash before the manifest leaves rows that the next run cuts off, and one after it leaves part
+//! files that the next run shows. Without a checkpoint the only commit is at the end.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::paths;
+use super::rejects::{RejectsFile, RejectsPlace};
+use super::tally::Tally;
+use super::{Formatted, Output, OutputState, Writing};
+use crate::runtime::board::{Board, lock};
+use crate::runtime::checkpoint::{Folder, Manifest, StoredOperator};
+use crate::runtime::cluster::Peers;
+use crate::runtime::input::{BatchEnd, InputState, Table};
+use crate::runtime::{Error, Job, Summary};
+use crate::state::Shard;
+use crate::time::END_OF_TIME;
+
+pub(crate) struct Ledger<'job> {
+    job: &'job Job,
+    board: Arc<Board>,
+    peers: Arc<Peers>,
+    /// Only the first process has it.
+    folder: Option<Folder>,
+    /// The last commit, or what a job that starts afresh would commit before its first batch.
+    manifest: Manifest,
+    outputs: Vec<Output>,
+    rejects_place: RejectsPlace,
+    running: Option<(RejectsFile, Tally<'job>)>,
+    /// By output, the rows of the batch that closed everything.
+    provisional_rows: Vec<u64>,
+}
+
+/// One process's part of a commit.
+#[derive(Serialize, Deserialize)]
+struct Share {
+    outputs: Vec<OutputState>,
+    rejects: OutputState,
+    shards: BTreeMap<String, Vec<Vec<Shard>>>,
+}
+
+impl<'job> Ledger<'job> {
+    /// Checks that the job can go on from its checkpoint and would destroy nothing. Outputs are not
+    /// touched yet.
+    pub fn open(
+        job: &'job Job,
+        tables: &[Table],
+        outputs: Vec<Output>,
+        (board, peers): (Arc<Board>, Arc<Peers>),
+    ) -> Result<Self, Error> {
+        let output_paths: Vec<&Path> =
+            outputs.iter().filter_map(|output| output.sink.path()).collect();
+        let rejects_place = RejectsPlace::new(job, output_paths.first().copied());
+        paths::check(job, tables, &output_paths, rejects_place.path(peers.process()))?;
+
+        let opened =
+            job.checkpoint.as_deref().filter(|_| peers.is_first()).map(Folder::open).transpose()?;
+        let (folder, stored) = opened.unzip();
+        let (manifest, provisional_rows) = (Manifest::default(), vec![0; outputs.len()]);
+        let mut ledger = Self {
+            job,
+            board,
+            peers,
+            folder,
+            manifest,
+            outputs,
+            rejects_place,
+            running: None,
+            provisional_rows,
+        };
+        let stored = stored.flatten();
+        let is_fresh = stored.is_none();
+        let claimed = ledger
+            .peers
+            .is_first()
+            .then(|| ledger.claim(stored.unwrap_or_default(), tables))
+            .transpose()?;
+        let (is_fresh, claimed) = ledger.peers.gather((is_fresh, claimed))?.swap_remove(0);
+        ledger.manifest = claimed.unwrap_or_default();
+        if let Some(path) =
+            job.progress.as_ref().filter(|path| path.is_file() && is_fresh && !job.overwrite)
+        {
+            return Err(Error::OutputExists(path.clone()));
+        }
+        Ok(ledger)
+    }
+
+    /// The checkpoint to go on from, if the job has one.
+    pub fn stored(&self) -> Option<&Manifest> {
+        self.job.checkpoint.as_ref().map(|_| &self.manifest)
+    }
+
+    fn claim(&self, mut manifest: Manifest, tables: &[Table]) -> Result<Manifest, Error> {
+        if let Some(folder) = self.job.checkpoint.as_ref().filter(|_| manifest.batch > 0) {
+            let names: Vec<&str> = tables.iter().map(|table| &*table.name).collect();
+            manifest.check_job(&self.board.meanings(), &names).map_err(|change| {
+                Error::Refused(format!(
+                    "cannot resume {}: {change}; undo that, or use a new checkpoint",
+                    folder.display()
+                ))
+            })?;
+        }
+        let outputs = self.outputs.iter().enumerate();
+        let states = outputs.map(|(number, output)| {
+            output.claim(manifest.outputs.get(number), self.writing(&manifest))
+        });
+        manifest.outputs = states.collect::<Result<_, _>>()?;
+        manifest.rejects = self.rejects_place.claim(
+            &manifest.rejects,
+            self.peers.processes(),
+            self.job.overwrite,
+        )?;
+        Ok(manifest)
+    }
+
+    fn writing(&self, manifest: &Manifest) -> Writing {
+        Writing {
+            is_durable: self.job.checkpoint.is_some(),
+            overwrite: self.job.overwrite,
+            first_batch: manifest.batch,
+            process: (self.peers.processes() > 1).then(|| self.peers.process()),
+        }
+    }
+
+    /// Takes back what no commit covers, and opens the outputs.
+    pub fn start(&mut self, input: &InputState) -> Result<(), Error> {
+        let writing = self.writing(&self.manifest);
+        (self.manifest.input, self.manifest.sql) = (input.clone(), self.job.sql.clone());
+        if let Some(folder) = &mut self.folder {
+            // First, so that a crash from here on finds the outputs to be its own.
+            folder.commit(&self.manifest)?;
+            for (output, state) in self.outputs.iter().zip(&self.manifest.outputs) {
+                output.sink.rewind(state, writing)?;
+            }
+            self.rejects_place.rewind(&self.manifest.rejects)?;
+        }
+        self.peers.gather(())?;
+        for (output, state) in self.outputs.iter_mut().zip(&self.manifest.outputs) {
+            output.sink.open(state, writing)?;
+        }
+        let process = self.peers.process();
+        let rejects =
+            RejectsFile::new(self.rejects_place.path(process), &self.manifest.rejects[process]);
+        self.running = Some((
+            rejects,
+            Tally::new(self.job, Some(self.manifest.batch).filter(|&batch| batch > 0))?,
+        ));
+        Ok(())
+    }
+
+    pub fn settle(&mut self, end: &BatchEnd) -> Result<(), Error> {
+        let (rejects_file, tally) = self.running.as_mut().expect("the ledger has started");
+        let rejects = self.board.take_rejects(end.batch);
+        rejects_file.write(&rejects)?;
+        tally.summary.rejects = rejects_file.written().map(Path::to_owned);
+
+        let mut output_rows = 0;
+        for (output, provisional_rows) in self.outputs.iter_mut().zip(&mut self.provisional_rows) {
+            let mut blocks: Vec<Formatted> = lock(&output.tray)
+                .extract_if(.., |(at, _)| *at <= end.batch)
+                .map(|(_, block)| block)
+                .collect();
+            if let Some(header) = blocks.iter_mut().find_map(|block| block.header.take()) {
+                output.header = header;
+            }
+            if !blocks.is_empty() {
+                output.sink.write(end.batch, &output.header, &Formatted::interleave(&blocks))?;
+            }
+            let rows = blocks.iter().map(|block| block.rows).sum::<u64>();
+            output_rows += rows;
+            if end.watermark == END_OF_TIME && !output.replaces_table {
+                *provisional_rows = rows;
+            }
+        }
+        tally.count(end, output_rows, &rejects, self.board.sizes())?;
+        match &end.checkpoint {
+            Some(input) => self.commit(Some((end.batch + 1, input))),
+            None => Ok(()),
+        }
+    }
+
+    /// Shows what was written since the last checkpoint. A later run takes that back.
+    pub fn close(mut self) -> Result<Summary, Error> {
+        for output in &mut self.outputs {
+            output.sink.finish(&output.header)?;
+        }
+        self.commit(None)?;
+        self.peers.gather(())?;
+        let (rejects, tally) = self.running.expect("the ledger has started");
+        rejects.remove_if_stale()?;
+        Ok(tally.summary)
+    }
+
+    /// `cut` is the next batch and where the input stands, if state was saved too.
+    fn commit(&mut self, cut: Option<(u64, &InputState)>) -> Result<(), Error> {
+        let (rejects, _) = self.running.as_mut().expect("the ledger has started");
+        let prepare = |(output, &provisional_rows): (&mut Output, &u64)| {
+            Ok(OutputState {
+                provisional_rows,
+                shape: output.shape.clone(),
+                ..output.sink.prepare()?
+            })
+        };
+        let shares = self.peers.gather(Share {
+            outputs: self
+                .outputs
+                .iter_mut()
+                .zip(&self.provisional_rows)
+                .map(prepare)
+                .collect::<Result<_, Error>>()?,
+            rejects: if self.job.checkpoint.is_some() {
+                rejects.sync()?
+            } else {
+                OutputState::default()
+            },
+            shards: self.board.take_saved(),
+        })?;
+        self.record(shares, cut);
+        match &mut self.folder {
+            Some(folder) => folder.commit(&self.manifest)?,
+            None if self.peers.is_first() => {
+                self.outputs.iter().try_for_each(|output| output.sink.clear_earlier_run())?
+            }
+            None => {}
+        }
+        self.peers.gather(())?;
+        self.outputs.iter_mut().try_for_each(|output| output.sink.publish())
+    }
+
+    fn record(&mut self, shares: Vec<Share>, cut: Option<(u64, &InputState)>) {
+        let manifest = &mut self.manifest;
+        for (number, state) in manifest.outputs.iter_mut().enumerate() {
+            let joined = shares
+                .iter()
+                .map(|share| share.outputs[number].clone())
+                .reduce(OutputState::join)
+                .unwrap_or_default();
+            *state = if cut.is_some() {
+                joined
+            } else {
+                OutputState { provisional_rows: joined.provisional_rows, ..state.clone() }
+            };
+        }
+        let Some((batch, input)) = cut else { return };
+        (manifest.batch, manifest.input, manifest.watermarks) =
+            (batch, input.clone(), self.board.watermarks());
+        let declared = self.board.meanings().into_iter();
+        manifest.operators = declared
+            .map(|(name, meaning)| (name, StoredOperator { meaning, shards: Vec::new() }))
+            .collect();
+        for (process, share) in shares.into_iter().enumerate() {
+            manifest.rejects[process] = share.rejects;
+            for (name, shards) in share.shards {
+                manifest.operators.entry(name).or_default().shards.extend(shards);
+            }
+        }
+    }
+}

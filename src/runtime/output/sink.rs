@@ -1,0 +1,206 @@
+//! What the runtime asks of an output.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+
+use super::paths::resolve;
+use crate::runtime::checkpoint::Fingerprint;
+use crate::runtime::{Block, Error, Origin, Rows};
+
+/// Takes each batch's text in order. Dropping it leaves what was last published as it was.
+pub(crate) trait Sink: Send + 'static {
+    /// The file or folder that it writes.
+    fn path(&self) -> Option<&Path>;
+
+    /// Whether this is the output that `state` describes, perhaps moved.
+    fn continues(&self, state: &OutputState) -> Result<bool, Error>;
+
+    /// Refuses to start afresh where that would destroy something.
+    fn check_free(&self, writing: Writing) -> Result<(), Error>;
+
+    /// Brings the output back to its last commit. One process calls this, before any opens it.
+    fn rewind(&self, _state: &OutputState, _writing: Writing) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn open(&mut self, state: &OutputState, writing: Writing) -> Result<(), Error>;
+
+    /// `header` goes at the top of each file.
+    fn write(&mut self, batch: u64, header: &[u8], pieces: &[&[u8]]) -> Result<(), Error>;
+
+    /// There are no more rows. A result that had none still gets its header.
+    fn finish(&mut self, header: &[u8]) -> Result<(), Error> {
+        self.write(0, header, &[])
+    }
+
+    /// Readies all that is written for a commit, durably if there is a checkpoint.
+    fn prepare(&mut self) -> Result<OutputState, Error>;
+
+    /// Without a checkpoint, one process calls this before any publishes.
+    fn clear_earlier_run(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Shows what was prepared, now that it is committed.
+    fn publish(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Whether the processes of a cluster would all write to one file.
+    fn is_shared_by_processes(&self) -> bool {
+        false
+    }
+}
+
+/// How a run writes.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Writing {
+    /// Whether there is a checkpoint.
+    pub is_durable: bool,
+    pub overwrite: bool,
+    pub first_batch: u64,
+    /// This process, if there are several.
+    pub process: Option<usize>,
+}
+
+/// An output as of a commit.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct OutputState {
+    /// Absolute, or empty for a stream.
+    pub path: String,
+    /// Its format and columns.
+    pub shape: String,
+    /// A file's committed bytes.
+    pub content: Fingerprint,
+    /// A folder's newest parts, which may still be hidden.
+    pub parts: Vec<String>,
+    /// Rows of the closing batch, which were written after the commit and are to be taken back.
+    pub provisional_rows: u64,
+}
+
+impl OutputState {
+    pub fn empty_at(path: Option<&Path>) -> Self {
+        Self {
+            path: path.map(|path| resolve(path).to_string_lossy().into_owned()).unwrap_or_default(),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_at(&self, path: &Path) -> bool {
+        resolve(path) == Path::new(&self.path)
+    }
+
+    /// The state of an output that two processes write.
+    pub(super) fn join(mut self, other: Self) -> Self {
+        self.parts.extend(other.parts);
+        Self { provisional_rows: self.provisional_rows + other.provisional_rows, ..self }
+    }
+}
+
+/// Where workers leave formatted blocks, with their batch, for one output.
+pub(crate) type Tray = Arc<Mutex<Vec<(u64, Formatted)>>>;
+
+pub(crate) struct Output {
+    pub sink: Box<dyn Sink>,
+    pub header: Vec<u8>,
+    pub shape: String,
+    /// Whether it gets just one whole table, which the next run's replaces.
+    pub replaces_table: bool,
+    pub tray: Tray,
+}
+
+impl Output {
+    /// The state to go on from: `stored` if this is that output, and otherwise an empty one.
+    pub(super) fn claim(
+        &self,
+        stored: Option<&OutputState>,
+        writing: Writing,
+    ) -> Result<OutputState, Error> {
+        let path = self.sink.path();
+        let name = path.map_or_else(String::new, |path| path.display().to_string());
+        let empty = OutputState { shape: self.shape.clone(), ..OutputState::empty_at(path) };
+        let refuse = |why| Err(Error::Refused(why));
+        if writing.process.is_some() && self.sink.is_shared_by_processes() {
+            return refuse(format!(
+                "processes cannot share the file {name}; name a folder, ending in /"
+            ));
+        }
+        let Some(stored) = stored else { return self.sink.check_free(writing).map(|()| empty) };
+        let has_rows = stored.content.length > 0 || !stored.parts.is_empty();
+        if self.sink.continues(stored)? {
+            if has_rows && stored.shape != self.shape {
+                return refuse(format!(
+                    "{name} holds {}, and the job now writes {}; name a new output",
+                    stored.shape, self.shape
+                ));
+            }
+            Ok(OutputState { path: empty.path, shape: empty.shape, ..stored.clone() })
+        } else if has_rows && path.is_some_and(|path| stored.is_at(path)) {
+            let problem = "the file has lost rows that the checkpoint wrote to it; put it back, or name a new output for new rows";
+            Err(Error::BadFile { file: name, problem: problem.to_owned() })
+        } else if stored.provisional_rows > 0
+            && (stored.path.is_empty() || Path::new(&stored.path).exists())
+        {
+            let earlier =
+                Some(&*stored.path).filter(|path| !path.is_empty()).unwrap_or("standard output");
+            refuse(format!(
+                "the last run closed its windows and wrote them to {earlier}, where this one cannot take them back; \
+                 keep to one file or folder for all runs, or pass --keep-open to each"
+            ))
+        } else {
+            self.sink.check_free(writing).map(|()| empty)
+        }
+    }
+}
+
+/// Retractions come first, then results by time, then input rows in the order of reading.
+type Order = (bool, i64, u64);
+
+/// One block as text, cut into runs that can be interleaved with other workers' runs.
+pub(crate) struct Formatted {
+    pub text: Vec<u8>,
+    /// Each run's place in the batch's output, and its end in `text`.
+    runs: Vec<(Order, usize)>,
+    pub rows: u64,
+    /// For rows that name their own columns.
+    pub header: Option<Vec<u8>>,
+}
+
+impl Formatted {
+    /// Calls `write` to append each run of rows to the text.
+    pub fn of<R: Rows>(
+        block: &Block<R>,
+        mut write: impl FnMut(std::ops::Range<usize>, &mut Vec<u8>) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        let (mut text, mut runs, mut start) = (Vec::new(), Vec::new(), 0);
+        let by_time = matches!(block.origin, Origin::Result) && !block.times.is_empty();
+        while start < block.len() {
+            let (time, length) = if by_time {
+                let times = &block.times[start..];
+                (times[0], times.iter().take_while(|&&time| time == times[0]).count())
+            } else {
+                (i64::MAX, block.len())
+            };
+            write(start..start + length, &mut text)?;
+            runs.push(((!block.retraction, time, block.positions[start]), text.len()));
+            start += length;
+        }
+        Ok(Self { text, runs, rows: block.len() as u64, header: None })
+    }
+
+    /// The runs of all the blocks, in output order.
+    pub(super) fn interleave(blocks: &[Self]) -> Vec<&[u8]> {
+        let mut pieces = Vec::new();
+        for block in blocks {
+            let mut start = 0;
+            for &(order, end) in &block.runs {
+                pieces.push((order, &block.text[start..end]));
+                start = end;
+            }
+        }
+        pieces.sort_by_key(|&(order, _)| order);
+        pieces.into_iter().map(|(_, text)| text).collect()
+    }
+}

@@ -1,0 +1,105 @@
+//! Counts what each batch did, for progress and for the summary.
+
+use std::fs::File;
+use std::io::Write;
+use std::time::Instant;
+
+use super::{Reason, Reject};
+use crate::runtime::input::BatchEnd;
+use crate::runtime::{BatchReport, Batching, Error, Job, Summary};
+use crate::state::StateSize;
+use crate::time::{END_OF_TIME, Timestamp};
+
+const DEFAULT_MAX_LATE_PERCENT: f64 = 1.0;
+
+pub(super) struct Tally<'job> {
+    job: &'job Job,
+    progress: Option<File>,
+    watermark: Option<Timestamp>,
+    batch_began: Instant,
+    pub summary: Summary,
+}
+
+impl<'job> Tally<'job> {
+    /// A resumed run adds to its progress file.
+    pub fn new(job: &'job Job, resumed_from: Option<u64>) -> Result<Self, Error> {
+        let open = |path| {
+            let (mut options, is_resumed) = (File::options(), resumed_from.is_some());
+            options
+                .write(true)
+                .create(true)
+                .append(is_resumed)
+                .truncate(!is_resumed)
+                .open(path)
+                .map_err(Error::io(path))
+        };
+        let (progress, summary) = (
+            job.progress.as_ref().map(open).transpose()?,
+            Summary { resumed_from, ..Summary::default() },
+        );
+        Ok(Self { job, progress, watermark: None, batch_began: Instant::now(), summary })
+    }
+
+    /// Fails if too many rows are now late.
+    pub fn count(
+        &mut self,
+        end: &BatchEnd,
+        output_rows: u64,
+        rejects: &[Reject],
+        state: std::collections::BTreeMap<String, StateSize>,
+    ) -> Result<(), Error> {
+        let count = |reason| rejects.iter().filter(|reject| reject.reason == reason).count() as u64;
+        if end.watermark != END_OF_TIME {
+            self.watermark = Timestamp::unless_null(end.watermark);
+        }
+        let total: StateSize = state.values().copied().sum();
+        let report = BatchReport {
+            batch: end.batch,
+            input_rows: end.input_rows,
+            output_rows,
+            late_rows: count(Reason::Late),
+            bad_rows: count(Reason::Bad),
+            no_time_rows: count(Reason::NoTime),
+            watermark: self.watermark,
+            state_rows: total.rows,
+            state_bytes: total.bytes,
+            state,
+            duration_ms: self.batch_began.elapsed().as_micros() as f64 / 1000.0,
+        };
+        self.batch_began = Instant::now();
+
+        let summary = &mut self.summary;
+        summary.batches += 1;
+        summary.input_rows += report.input_rows;
+        summary.output_rows += report.output_rows;
+        summary.late_rows += report.late_rows;
+        summary.bad_rows += report.bad_rows;
+        summary.no_time_rows += report.no_time_rows;
+        (summary.stray_rows, summary.strays) = (end.stray_rows, end.strays.clone());
+        (summary.bytes_read, summary.bytes_total, summary.interrupted) =
+            (end.bytes_read, end.bytes_total, end.interrupted);
+
+        if let Some((file, path)) = self.progress.as_mut().zip(self.job.progress.as_ref()) {
+            let line = serde_json::to_string(&report).map_err(std::io::Error::from);
+            line.and_then(|line| file.write_all((line + "\n").as_bytes()))
+                .map_err(Error::io(path))?;
+        }
+        if let Some(observe) = &self.job.observer {
+            observe(&report, &self.summary);
+        }
+        self.check_lateness()
+    }
+
+    /// The limit is a share of the whole input, whose rows are estimated from its size.
+    fn check_lateness(&self) -> Result<(), Error> {
+        let by_default = (self.job.batching == Batching::Bytes).then_some(DEFAULT_MAX_LATE_PERCENT);
+        let Some(percent) = self.job.max_late.or(by_default) else { return Ok(()) };
+        let Summary { late_rows: late, input_rows: read, bytes_read, bytes_total, .. } =
+            self.summary;
+        let expected_rows = read as f64 * (bytes_total as f64 / bytes_read.max(1) as f64).max(1.0);
+        if late as f64 * 100.0 > percent * expected_rows {
+            return Err(Error::TooLate { late, read, percent });
+        }
+        Ok(())
+    }
+}
