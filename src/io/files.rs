@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use encoding_rs::Encoding;
 use walkdir::WalkDir;
 
 use crate::runtime::{Error, InputFile};
@@ -10,7 +11,12 @@ use crate::runtime::{Error, InputFile};
 ///
 /// `base` is the folder that a relative `path` starts from; its own name is never a pattern.
 /// Folders are read recursively. Names that start with `.` or `_` are skipped unless spelled out.
-pub(crate) fn list(base: &Path, path: &Path) -> Result<Vec<InputFile>, Error> {
+pub(crate) fn list(
+    base: &Path,
+    path: &Path,
+    encoding: Option<&str>,
+) -> Result<Vec<InputFile>, Error> {
+    encoding.map(encoding_called).transpose()?;
     let whole = base.join(path);
     let is_pattern = !whole.exists() && path.to_string_lossy().contains(['*', '?', '[']);
     let roots = if is_pattern { matches(base, path)? } else { vec![whole.clone()] };
@@ -47,6 +53,14 @@ pub(crate) fn list(base: &Path, path: &Path) -> Result<Vec<InputFile>, Error> {
     // A pattern can match a folder and also what is in it.
     files.dedup_by(|a, b| a.path == b.path);
     Ok(files)
+}
+
+fn encoding_called(label: &str) -> Result<&'static Encoding, Error> {
+    Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+        Error::Refused(format!(
+            "there is no encoding called {label:?}; use a name such as 'windows-1252' or 'shift_jis'"
+        ))
+    })
 }
 
 fn matches(base: &Path, pattern: &Path) -> Result<Vec<PathBuf>, Error> {

@@ -24,7 +24,7 @@ impl<D> Csv<D> {
     /// Lists a file, a folder or a glob. Folders are read recursively, without names that start
     /// with `.` or `_`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let files = files::list(Path::new(""), path.as_ref())?;
+        let files = files::list(Path::new(""), path.as_ref(), None)?;
         Ok(Self { files, options: CsvOptions::default(), rows: PhantomData })
     }
 
@@ -84,7 +84,7 @@ pub struct JsonLines<D> {
 impl<D> JsonLines<D> {
     /// Lists a file, a folder or a glob, as [`Csv::open`] does.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Ok(Self { files: files::list(Path::new(""), path.as_ref())?, rows: PhantomData })
+        Ok(Self { files: files::list(Path::new(""), path.as_ref(), None)?, rows: PhantomData })
     }
 }
 

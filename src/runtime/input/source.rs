@@ -35,6 +35,13 @@ impl InputFile {
         Ok(self.notes.get().and_then(|notes| notes.downcast_ref()).expect("a file has one source"))
     }
 
+    /// The extension under any `.gz` or `.zst`, in lower case.
+    pub fn format_extension(&self) -> Option<String> {
+        let name = self.path.file_name()?.to_str()?.to_ascii_lowercase();
+        let name = name.strip_suffix(".gz").or(name.strip_suffix(".zst")).unwrap_or(&name);
+        Some(name.rsplit_once('.')?.1.to_owned())
+    }
+
     pub fn error(&self, problem: String) -> Error {
         Error::BadFile { file: self.path.display().to_string(), problem }
     }
@@ -127,6 +134,8 @@ pub(crate) struct TableSettings {
     /// `None` if the table has no watermark.
     pub delay: Option<Duration>,
     pub max_jump: Option<Duration>,
+    /// Live input that is silent this long lets the watermark follow the wall clock's pace.
+    pub idle_after: Option<Duration>,
     pub skip_bad_rows: bool,
     /// Read whole in the first batch.
     pub is_static: bool,

@@ -29,7 +29,7 @@ enum Reader {
 impl TableSource {
     /// Lists the files at `path`, which is relative to `base`.
     pub fn open(table: &Table, base: &Path, path: &Path) -> Result<Self, Error> {
-        let files = files::list(base, path)?;
+        let files = files::list(base, path, None)?;
         let names: Vec<String> = table.stored.iter().map(|field| field.name().clone()).collect();
         let options = &table.options;
         let reader = match options.format.map_or_else(|| format_of(&table.name, &files), Ok)? {
@@ -104,7 +104,7 @@ impl TableSource {
 }
 
 fn format_of(table: &str, files: &[InputFile]) -> Result<TableFormat, Error> {
-    let of_file = |file: &InputFile| match &*file.path.extension()?.to_str()?.to_ascii_lowercase() {
+    let of_file = |file: &InputFile| match &*file.format_extension()? {
         "csv" | "tsv" => Some(TableFormat::Csv),
         "json" | "jsonl" | "ndjson" => Some(TableFormat::Json),
         _ => None,
