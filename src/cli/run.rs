@@ -18,7 +18,9 @@ pub const EXAMPLES: &str = "Examples:
   ebbtide run job.sql --input events='logs/*.csv' --output windows.csv
   ebbtide run job.sql --mode update --batch-rows 1000 --format json
   ebbtide run job.sql --watermark exact
-  ebbtide run job.sql --checkpoint state --output results/";
+  ebbtide run job.sql --checkpoint state --output results/
+  ebbtide run job.sql --follow --checkpoint state --output results/
+  tail -F app.log | ebbtide run job.sql --input events=-";
 
 #[derive(Args)]
 pub struct Run {
@@ -53,7 +55,15 @@ pub struct Run {
     #[arg(long, value_name = "N", conflicts_with = "batch_rows")]
     batch_files: Option<u64>,
 
-    /// Fail once over this share of the rows is late [default: 1 with default batches]
+    /// Keep watching for new files and appended rows, until Ctrl-C.
+    #[arg(long)]
+    follow: bool,
+
+    /// How long a batch gathers live input before it ends unfilled [default: 100ms]
+    #[arg(long, value_name = "TIME", value_parser = parse_interval)]
+    batch_interval: Option<std::time::Duration>,
+
+    /// Fail once over this share of the rows is late [default: 1 for a replay with default batches]
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     max_late: Option<f64>,
 
@@ -95,6 +105,7 @@ impl Run {
             self.batch_rows.map(Batching::Rows).or(self.batch_files.map(Batching::Files));
         let mut job = Job::new().overwrite(self.overwrite).batching(batching.unwrap_or_default());
         job = self.workers.into_iter().fold(job, Job::workers);
+        job = self.batch_interval.into_iter().fold(job.follow(self.follow), Job::batch_interval);
         job = self.max_late.into_iter().fold(job, Job::max_late);
         job = self.rejects.into_iter().fold(job, Job::rejects);
         job = self.progress.into_iter().fold(job, Job::progress);

@@ -72,6 +72,9 @@ impl Reporter {
                 "warning: {unlisted} more rows were as far ahead; if such gaps are usual, raise the table's max_jump"
             ));
         }
+        for place in &summary.unfinished_records {
+            say(&format!("warning: {place}: this row has no end yet, and was not read"));
+        }
         if let Some(batch) = summary.resumed_from {
             say(&format!("resumed from the checkpoint at batch {batch}"));
         }

@@ -1,58 +1,94 @@
 //! Finds the files that a path stands for.
 
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, UTF_8};
 use walkdir::WalkDir;
 
-use crate::runtime::{Error, InputFile};
+use crate::runtime::{Error, InputFile, Listing};
 
 /// The files of a file, folder or glob, in natural name order (`part-2` before `part-10`).
 ///
 /// `base` is the folder that a relative `path` starts from; its own name is never a pattern.
 /// Folders are read recursively. Names that start with `.` or `_` are skipped unless spelled out.
+/// `-` is standard input. `encoding` is that of text without a byte-order mark.
 pub(crate) fn list(
     base: &Path,
     path: &Path,
     encoding: Option<&str>,
 ) -> Result<Vec<InputFile>, Error> {
-    encoding.map(encoding_called).transpose()?;
+    let encoding = encoding.map(encoding_called).transpose()?.filter(|&it| it != UTF_8);
+    if path == Path::new("-") {
+        return Ok(vec![InputFile::piped(None, encoding)]);
+    }
     let whole = base.join(path);
     let is_pattern = !whole.exists() && path.to_string_lossy().contains(['*', '?', '[']);
-    let roots = if is_pattern { matches(base, path)? } else { vec![whole.clone()] };
     if !is_pattern && !whole.exists() {
         return Err(Error::Refused(format!("{}: no such file or folder", whole.display())));
     }
-    let mut files = Vec::new();
-    for root in roots {
-        let entries = WalkDir::new(&root).follow_links(true).into_iter();
-        for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path())) {
-            let (metadata, entry) = entry
-                .and_then(|entry| Ok((entry.metadata()?, entry)))
-                .map_err(|error| Error::Io {
-                    path: error.path().unwrap_or(&root).to_owned(),
-                    source: error.into(),
-                })?;
-            if metadata.is_file() {
-                files.push(InputFile::new(entry.into_path(), metadata.len()));
-            } else if !metadata.is_dir() {
-                return Err(Error::Refused(format!(
-                    "{} is not a regular file",
-                    entry.path().display()
-                )));
+    let location = Location { base: base.to_owned(), path: path.to_owned(), is_pattern, encoding };
+    let files = Arc::new(location).files()?;
+    if files.is_empty() { Err(Error::NoFiles(whole)) } else { Ok(files) }
+}
+
+struct Location {
+    base: PathBuf,
+    path: PathBuf,
+    is_pattern: bool,
+    encoding: Option<&'static Encoding>,
+}
+
+impl Listing for Location {
+    fn files(self: Arc<Self>) -> Result<Vec<InputFile>, Error> {
+        let roots = match self.is_pattern {
+            true => matches(&self.base, &self.path)?,
+            false => vec![self.base.join(&self.path)],
+        };
+        let mut files = Vec::new();
+        for root in roots {
+            let entries = WalkDir::new(&root).follow_links(true).into_iter();
+            for entry in entries.filter_entry(|it| it.depth() == 0 || !is_hidden(it.path())) {
+                let (metadata, entry) = match entry.and_then(|it| Ok((it.metadata()?, it))) {
+                    Ok(found) => found,
+                    Err(error) if has_vanished(&error) => continue,
+                    Err(error) => {
+                        let path = error.path().unwrap_or(&root).to_owned();
+                        return Err(Error::Io { path, source: error.into() });
+                    }
+                };
+                if metadata.is_file() {
+                    files.push(InputFile::stored(entry.into_path(), &metadata, self.clone()));
+                } else if !metadata.is_dir() && entry.depth() == 0 {
+                    files.push(InputFile::piped(Some(entry.into_path()), self.encoding));
+                } else if !metadata.is_dir() {
+                    return Err(Error::Refused(format!(
+                        "{} is not a regular file; to read a pipe, give its own path",
+                        entry.path().display()
+                    )));
+                }
             }
         }
+        let mut named: Vec<_> = files
+            .into_iter()
+            .map(|file| (file.path.to_string_lossy().into_owned(), file))
+            .collect();
+        named.sort_by(|(a, x), (b, y)| natord::compare(a, b).then_with(|| x.path.cmp(&y.path)));
+        // A pattern can match a folder and also what is in it.
+        named.dedup_by(|(_, a), (_, b)| a.path == b.path);
+        Ok(named.into_iter().map(|(_, file)| file).collect())
     }
-    if files.is_empty() {
-        return Err(Error::Refused(format!("{}: no files to read", whole.display())));
+
+    fn encoding(&self) -> Option<&'static Encoding> {
+        self.encoding
     }
-    files.sort_by(|a, b| {
-        natord::compare(&a.path.to_string_lossy(), &b.path.to_string_lossy())
-            .then(a.path.cmp(&b.path))
-    });
-    // A pattern can match a folder and also what is in it.
-    files.dedup_by(|a, b| a.path == b.path);
-    Ok(files)
+}
+
+/// Whether a rotation took the name away meanwhile. A broken link is still there, and an error.
+fn has_vanished(error: &walkdir::Error) -> bool {
+    error.io_error().is_some_and(|error| error.kind() == io::ErrorKind::NotFound)
+        && error.path().is_some_and(|path| !path.is_symlink())
 }
 
 fn encoding_called(label: &str) -> Result<&'static Encoding, Error> {

@@ -88,8 +88,8 @@ fn is_escaped(value: &str) -> bool {
 pub(crate) fn absent_fields(files: &[InputFile], names: &[String]) -> Result<Vec<String>, Error> {
     let (mut absent, mut has_rows) = (names.to_vec(), false);
     for file in files {
-        let (mut start, mut length) = (0, 1024);
-        while start < file.bytes && !absent.is_empty() {
+        let (mut start, mut length, mut is_last) = (0, 1024, file.is_pipe());
+        while !is_last && !absent.is_empty() {
             let (text, _) = read_lines(
                 file,
                 Cut { start: Start::Exact(start), until: start + length },
@@ -102,6 +102,7 @@ pub(crate) fn absent_fields(files: &[InputFile], names: &[String]) -> Result<Vec
                     Ok(())
                 },
             )?;
+            is_last = text.lines.extent.is_last;
             (start, length) = (text.lines.extent.end, (length * 4).min(1 << 20));
         }
     }

@@ -1,11 +1,9 @@
 //! Reads blocks of whole lines from text files.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use crate::runtime::{BadRecord, Cut, Error, Extent, InputFile, Parsed, Records, Start};
+use crate::runtime::{BadRecord, Cut, Error, Extent, InputFile, Parsed, Reach, Records, Start};
 
 /// The longest record that is read.
 const RECORD_LIMIT: u64 = 64 << 20;
@@ -14,12 +12,15 @@ pub(super) const PADDING: usize = 64;
 const LOOK_AHEAD: u64 = 1024;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
-/// Whole lines, each with a line ending, even the last of a file.
+/// Whole lines, each with a line ending. The last of a file is given one, unless the file may yet
+/// grow, and then it is left out.
 pub(super) struct Lines {
     /// Has [`PADDING`] after the text.
     pub buffer: Vec<u8>,
     pub text: Range<usize>,
     pub extent: Extent,
+    /// Whether they end where a file that is still being written does, for now.
+    pub may_go_on: bool,
 }
 
 impl Lines {
@@ -29,46 +30,53 @@ impl Lines {
             Start::Exact(start) | Start::Guess(start @ 0) => (start, true),
             Start::Guess(start) => (start - 1, false),
         };
-        let (from, until) = (from.min(file.bytes), cut.until.min(file.bytes));
-        let mut handle = File::open(&file.path).map_err(Error::io(&file.path))?;
-        handle.seek(SeekFrom::Start(from)).map_err(Error::io(&file.path))?;
-
-        let (mut buffer, mut wanted) = (Vec::new(), until.saturating_sub(from) + LOOK_AHEAD);
-        let end = loop {
-            let is_rest = wanted >= file.bytes - from;
-            read_up_to(&mut handle, &mut buffer, wanted.min(file.bytes - from))
-                .map_err(Error::io(&file.path))?;
-            let end = next_line(&buffer, until.saturating_sub(from + 1) as usize);
+        let span = cut.until.saturating_sub(from);
+        let (mut buffer, mut wanted) = (Vec::new(), span.saturating_add(LOOK_AHEAD));
+        let (end, reach) = loop {
+            let had = buffer.len() as u64;
+            let reach = file.read_text(from + had, wanted - had, &mut buffer)?;
+            let end = next_line(&buffer, span.saturating_sub(1) as usize);
             // A carriage return at the very end may be half of a line ending.
-            match end.filter(|&end| end < buffer.len()) {
-                Some(end) => break end,
-                None if is_rest => break buffer.len(),
-                None if wanted > RECORD_LIMIT => return Err(too_long(file, from)),
-                None => wanted *= 2,
+            match (end.filter(|&end| end < buffer.len()), reach) {
+                (Some(end), _) => break (end, Reach::Enough),
+                (None, Reach::End) => break (buffer.len(), reach),
+                (None, _) if buffer.len() as u64 > RECORD_LIMIT => {
+                    return Err(too_long(file, from));
+                }
+                (None, Reach::EndForNow) => break (whole_lines(&buffer), reach),
+                (None, Reach::Enough) => wanted *= 2,
             }
         };
         buffer.truncate(end);
         let start = if is_exact { 0 } else { next_line(&buffer, 0).unwrap_or(end) };
-        let (start_offset, end_offset) = (from + start as u64, from + end as u64);
         let extent = Extent {
-            start: start_offset,
-            end: end_offset,
+            start: from + start as u64,
+            end: from + end as u64,
             lines: 0,
-            is_last: end_offset == file.bytes,
+            is_last: reach != Reach::Enough,
         };
 
         let mut text = start..end;
-        if start_offset == 0 {
-            check_is_utf8_text(file, &buffer)?;
-            text.start =
-                if buffer.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+        if extent.start == 0 && buffer.starts_with(BYTE_ORDER_MARK) {
+            text.start = BYTE_ORDER_MARK.len();
         }
         if !text.is_empty() && !matches!(buffer[end - 1], b'\n' | b'\r') {
             buffer.push(b'\n');
             text.end += 1;
         }
         buffer.extend([0; PADDING]);
-        Ok(Self { buffer, text, extent })
+        Ok(Self { buffer, text, extent, may_go_on: reach == Reach::EndForNow })
+    }
+
+    /// All that can be read so far of a file that has no header yet.
+    pub fn none_yet() -> Self {
+        let extent = Extent { start: 0, end: 0, lines: 0, is_last: true };
+        Self { buffer: vec![0; PADDING], text: 0..0, extent, may_go_on: true }
+    }
+
+    /// Whether nothing will ever follow.
+    pub fn is_final(&self) -> bool {
+        self.extent.is_last && !self.may_go_on
     }
 
     /// Reads `cut`, and more while `accept` finds no whole record in it.
@@ -104,13 +112,10 @@ impl Lines {
     }
 }
 
-fn read_up_to(handle: &mut File, buffer: &mut Vec<u8>, length: u64) -> io::Result<()> {
-    let missing = length - buffer.len() as u64;
-    buffer.reserve(missing as usize + PADDING + 1);
-    if (handle.take(missing).read_to_end(buffer)? as u64) < missing {
-        return Err(io::Error::other("the file became shorter while it was read"));
-    }
-    Ok(())
+/// The length of the lines that certainly have their whole ending.
+fn whole_lines(text: &[u8]) -> usize {
+    let text = text.strip_suffix(b"\r").unwrap_or(text);
+    memchr::memrchr2(b'\n', b'\r', text).map_or(0, |ending| ending + 1)
 }
 
 fn too_long(file: &InputFile, offset: u64) -> Error {
@@ -118,16 +123,6 @@ fn too_long(file: &InputFile, offset: u64) -> Error {
     file.error(format!(
         "a record after byte {offset} is over the limit of {limit} MiB; is a quote left open?"
     ))
-}
-
-fn check_is_utf8_text(file: &InputFile, start: &[u8]) -> Result<(), Error> {
-    let kind = match start {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => "UTF-16 text",
-        [0x1f, 0x8b, ..] => "compressed with gzip",
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => "compressed with zstd",
-        _ => return Ok(()),
-    };
-    Err(file.error(format!("the file is {kind}; save it as plain UTF-8 text")))
 }
 
 /// Where the line after the first line ending at or after `from` starts.
@@ -212,7 +207,7 @@ pub(crate) fn quote(value: &[u8]) -> String {
 pub(super) fn invalid_utf8(record: &[u8]) -> Option<String> {
     let at = simdutf8::compat::from_utf8(record).err()?.valid_up_to();
     Some(format!(
-        "byte {} of the row (0x{:02x}) is not UTF-8; save the file as UTF-8",
+        "byte {} of the row (0x{:02x}) is not UTF-8; if the file has another encoding, name it, as in encoding = 'windows-1252'",
         at + 1,
         record[at]
     ))

@@ -22,9 +22,15 @@ pub struct Csv<D> {
 
 impl<D> Csv<D> {
     /// Lists a file, a folder or a glob. Folders are read recursively, without names that start
-    /// with `.` or `_`.
+    /// with `.` or `_`, and `-` is standard input. gzip and zstd are decompressed, and text is UTF-8
+    /// or, with a byte-order mark, UTF-16.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let files = files::list(Path::new(""), path.as_ref(), None)?;
+        Self::open_encoded(path, "utf-8")
+    }
+
+    /// As [`Self::open`], for text in an encoding such as `windows-1252` or `shift_jis`.
+    pub fn open_encoded(path: impl AsRef<Path>, encoding: &str) -> Result<Self, Error> {
+        let files = files::list(Path::new(""), path.as_ref(), Some(encoding))?;
         Ok(Self { files, options: CsvOptions::default(), rows: PhantomData })
     }
 
@@ -84,7 +90,13 @@ pub struct JsonLines<D> {
 impl<D> JsonLines<D> {
     /// Lists a file, a folder or a glob, as [`Csv::open`] does.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Ok(Self { files: files::list(Path::new(""), path.as_ref(), None)?, rows: PhantomData })
+        Self::open_encoded(path, "utf-8")
+    }
+
+    /// As [`Self::open`], for text in an encoding such as `windows-1252` or `shift_jis`.
+    pub fn open_encoded(path: impl AsRef<Path>, encoding: &str) -> Result<Self, Error> {
+        let files = files::list(Path::new(""), path.as_ref(), Some(encoding))?;
+        Ok(Self { files, rows: PhantomData })
     }
 }
 

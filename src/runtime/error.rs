@@ -27,6 +27,10 @@ pub enum Error {
     #[error("{0}")]
     Refused(String),
 
+    /// A folder or glob has no files. No row was read.
+    #[error("{}: no files to read", .0.display())]
+    NoFiles(PathBuf),
+
     /// An output exists, and the job may not overwrite it. No row was read.
     #[error("{} exists; pass --overwrite to replace it", .0.display())]
     OutputExists(PathBuf),
@@ -115,7 +119,7 @@ impl Error {
 
     /// Whether the job was turned down before it ran, as opposed to failing on the way.
     pub fn is_refusal(&self) -> bool {
-        matches!(self, Self::Refused(_) | Self::OutputExists(_))
+        matches!(self, Self::Refused(_) | Self::NoFiles(_) | Self::OutputExists(_))
     }
 
     /// Whether the reader of the output went away, as `head` does.

@@ -3,10 +3,13 @@
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{BatchReport, Cluster, Error, JobScope, Mode, Summary, worker};
+use super::input::Table;
+use super::{BatchReport, Cluster, Error, InputFile, JobScope, Mode, Summary, worker};
 use crate::time::Duration;
+
+const DEFAULT_BATCH_INTERVAL: std::time::Duration = std::time::Duration::from_millis(100);
 
 /// Where one batch ends and the next begins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,6 +44,8 @@ pub struct Job {
     pub(super) watermark: Option<WatermarkOverride>,
     pub(super) max_late: Option<f64>,
     pub(super) keep_open: bool,
+    pub(super) follow: bool,
+    batch_interval: Option<std::time::Duration>,
     pub(super) every_table: bool,
     pub(super) overwrite: bool,
     pub(super) rejects: Option<PathBuf>,
@@ -80,7 +85,7 @@ impl Job {
     }
 
     /// Fails the run once over this share of the input is late. The default is 1 with
-    /// [`Batching::Bytes`], and otherwise no limit.
+    /// [`Batching::Bytes`] on input that is not live, and otherwise no limit.
     pub fn max_late(self, percent: f64) -> Self {
         Self { max_late: Some(percent), ..self }
     }
@@ -90,7 +95,19 @@ impl Job {
         Self { keep_open, ..self }
     }
 
-    /// Makes complete mode emit its table in every batch, and not only in the last.
+    /// Keeps watching the tables' paths for new files and appended rows, until it is
+    /// [stopped](Self::stop_on). A line counts once it has its ending.
+    pub fn follow(self, follow: bool) -> Self {
+        Self { follow, ..self }
+    }
+
+    /// Sets how long a batch gathers live input before it ends unfilled. The default is 100 ms.
+    pub fn batch_interval(self, interval: std::time::Duration) -> Self {
+        Self { batch_interval: Some(interval), ..self }
+    }
+
+    /// Makes complete mode emit its table in every batch, as it does on live input, and not only in
+    /// the last.
     pub fn every_table(self, every_table: bool) -> Self {
         Self { every_table, ..self }
     }
@@ -156,12 +173,37 @@ impl Job {
         build: impl Fn(&JobScope) -> Result<(), Error> + Sync,
     ) -> Result<Summary, Error> {
         self.validate()?;
-        worker::run_all(self, &build)
+        self.once_input_exists(|| worker::run_all(self, &build))
+    }
+
+    /// A job that follows its input may start before the first file, and then waits for it.
+    pub(crate) fn once_input_exists(
+        &self,
+        run: impl Fn() -> Result<Summary, Error>,
+    ) -> Result<Summary, Error> {
+        loop {
+            match run() {
+                Err(Error::NoFiles(_)) if self.follow => std::thread::sleep(DEFAULT_BATCH_INTERVAL),
+                outcome => return outcome,
+            }
+            if self.stop.load(Ordering::SeqCst) {
+                return Ok(Summary { interrupted: true, ..Summary::default() });
+            }
+        }
+    }
+
+    /// Whether input arrives while the job runs.
+    pub(super) fn is_live(&self, tables: &[Table]) -> bool {
+        self.follow || tables.iter().flat_map(|table| &table.files).any(InputFile::is_pipe)
+    }
+
+    pub(super) fn batch_time(&self) -> std::time::Duration {
+        self.batch_interval.unwrap_or(DEFAULT_BATCH_INTERVAL)
     }
 
     #[cfg(feature = "sql")]
     pub(crate) fn keeps_open(&self) -> bool {
-        self.keep_open
+        self.keep_open || self.follow
     }
 
     pub(crate) fn replaced_delay(&self) -> Option<Duration> {
@@ -195,6 +237,8 @@ impl Job {
             "a batch must hold at least one row or file".to_owned()
         } else if self.max_late.is_some_and(|percent| !(0.0..=100.0).contains(&percent)) {
             "the share of late rows must be from 0 to 100 percent".to_owned()
+        } else if self.batch_time().as_millis() == 0 {
+            "the batch interval must be at least a millisecond".to_owned()
         } else if self.checkpoint_every.is_some() && self.checkpoint.is_none() {
             "an interval between checkpoints needs a checkpoint".to_owned()
         } else {

@@ -22,7 +22,8 @@ pub use checkpoint::{Checkpoint, FilePosition};
 pub use cluster::Cluster;
 pub use error::{Error, Place};
 pub(crate) use input::{
-    BadRecord, Cut, Extent, InputFile, Parsed, Records, Source, Start, TableSettings,
+    BadRecord, Cut, Extent, InputFile, Listing, Parsed, Reach, Records, Source, Start,
+    TableSettings,
 };
 pub use job::{Batching, Job, WatermarkOverride};
 pub use mode::Mode;

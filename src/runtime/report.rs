@@ -69,6 +69,8 @@ pub struct Summary {
     pub stray_rows: u64,
     /// The first few of them.
     pub strays: Vec<Stray>,
+    /// Records of live input that were not read, as they had no end yet when the run stopped.
+    pub unfinished_records: Vec<Place>,
     /// Bytes of input read.
     pub bytes_read: u64,
     /// Bytes of input in all.

@@ -13,8 +13,8 @@ use super::board::lock;
 use super::input::{AnyRows, Table};
 use super::output::{Output, Tray};
 use super::{
-    Block, Blocks, Error, Formatted, Job, Mode, Monitor, Rows, Sink, Source, TableSettings,
-    map_blocks,
+    Block, Blocks, Error, Formatted, InputFile, Job, Mode, Monitor, Rows, Sink, Source,
+    TableSettings, map_blocks,
 };
 use crate::time::{Duration, Time};
 
@@ -58,7 +58,7 @@ pub struct JobScope<'scope> {
     scope: Scope<'scope, Time>,
     monitor: Monitor,
     replaced_delay: Option<Duration>,
-    every_table: bool,
+    every_table: Cell<bool>,
     declarations: Arc<Mutex<Declarations>>,
     inputs: RefCell<Vec<Input>>,
     output_count: Cell<usize>,
@@ -75,7 +75,7 @@ impl<'scope> JobScope<'scope> {
             scope,
             monitor: monitor.clone(),
             replaced_delay: job.replaced_delay(),
-            every_table: job.every_table,
+            every_table: Cell::new(job.every_table || job.follow),
             declarations: Arc::clone(declarations),
             inputs: RefCell::default(),
             output_count: Cell::default(),
@@ -103,7 +103,7 @@ impl<'scope> JobScope<'scope> {
 
     /// Whether rows in `mode` must say their batch, so as not to be counted twice.
     pub(crate) fn batch_column(&self, mode: Mode) -> bool {
-        mode != Mode::Append && (mode != Mode::Complete || self.every_table)
+        mode != Mode::Append && (mode != Mode::Complete || self.every_table.get())
     }
 
     /// All tables share one clock: they hold a batch's stamp, then move on together.
@@ -116,6 +116,7 @@ impl<'scope> JobScope<'scope> {
         settings: TableSettings,
     ) -> Blocks<'scope, S::Rows> {
         self.monitor.check_delay(settings.delay.unwrap_or_default());
+        self.every_table.update(|every| every || source.files().iter().any(InputFile::is_pipe));
         let mut inputs = self.inputs.borrow_mut();
         let tables = &mut lock(&self.declarations).tables;
         if tables.len() == inputs.len() {

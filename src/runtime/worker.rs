@@ -11,7 +11,7 @@ use timely::worker::Worker;
 
 use super::board::{Board, lock};
 use super::cluster::{self, AllocatorMaker, Peers};
-use super::input::{BatchEnd, Feed, Task};
+use super::input::{BatchEnd, Feed, Live, Task};
 use super::output::Ledger;
 use super::scope::{Declarations, Input, InputEvent};
 use super::{Error, Job, JobScope, Monitor, Summary};
@@ -117,9 +117,13 @@ impl Run<'_> {
         let declarations = std::mem::take(&mut *lock(&self.declarations));
         let now = self.agree(&declarations)?;
         let Declarations { tables, outputs } = declarations;
+        Live::check(self.job, &tables)?;
+        if self.job.is_live(&tables) {
+            self.board.emit_tables_from(0);
+        }
         let shared = || (Arc::clone(&self.board), Arc::clone(&self.peers));
         let mut ledger = Ledger::open(self.job, &tables, outputs, shared())?;
-        let feed = Feed::new(self.job, tables, ledger.stored(), now, shared())?;
+        let feed = Feed::new(self.job, tables, &ledger, now, shared())?;
         let (batch, mut before) = feed.start();
         ledger.start(&before.checkpoint.take().unwrap_or_default())?;
         if let Some(stored) = ledger.stored().filter(|_| batch > 0) {
@@ -197,9 +201,9 @@ impl Driver<'_, '_> {
                     self.catch_up();
                 }
                 Task::Take { .. } => {}
-                Task::Parse { block, cut, is_needed } => self.feed.parse(block, cut, is_needed)?,
+                Task::Parse(parse) => self.feed.parse(&parse)?,
                 Task::End(end) => return Ok(Some(end)),
-                Task::Wait => _ = self.worker.step_or_park(None),
+                Task::Wait(at_most) => _ = self.worker.step_or_park(at_most),
             }
         }
         Ok(None)

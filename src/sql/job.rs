@@ -87,7 +87,12 @@ impl SqlJob {
         destination: impl Into<Destination>,
         format: Format,
     ) -> Result<Summary, Error> {
-        let (plan, destination) = (&self.plan, destination.into());
+        let destination = destination.into();
+        self.job.once_input_exists(|| self.run_to(&destination, format))
+    }
+
+    fn run_to(&self, destination: &Destination, format: Format) -> Result<Summary, Error> {
+        let plan = &self.plan;
         let sources =
             (0..plan.tables.len()).map(|table| self.open(table)).collect::<Result<Vec<_>, _>>()?;
         self.job.run(|job| {

@@ -2,8 +2,10 @@
 
 mod clocks;
 mod command;
+mod compressed;
 mod conformance;
 mod library;
+mod live;
 mod model;
 mod properties;
 mod reading;

@@ -102,6 +102,49 @@ fn a_bad_row_names_its_file_line_column_and_value() {
 }
 
 #[test]
+fn a_stray_quote_costs_only_its_own_line() {
+    let stray = format!("{},\"5 inch,1\n", at(1));
+    let quoted = format!("{},\"a,b\",1\n", at(2));
+    let rows = &log(0..9000)["t,k,v\n".len()..];
+    for (after, kept) in [(format!("{rows}{quoted}{rows}"), 18_001), (rows.to_owned(), 9000)] {
+        let scratch = copy_of("a.csv", format!("t,k,v\n{stray}{after}"));
+        scratch.run("").fails(1).says("a.csv:2: a quote is never closed");
+        let skipping = EVENTS.replace("'in'", "'in', on_error = 'skip'") + "SELECT * FROM events";
+        let outcome = scratch.write("job.sql", skipping).run("--workers 3 --rejects r.jsonl");
+        outcome.succeeds().says(&format!("{kept} written, 0 late, 1 bad"));
+        assert_eq!(json_lines(&scratch.read("r.jsonl"))[0]["row"], stray.trim_end());
+    }
+}
+
+#[test]
+fn utf_16_is_known_by_its_mark_and_other_encodings_by_name() {
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        for text in [CLEAN.to_owned(), log(0..9000)] {
+            let marked = format!("\u{feff}{}", text.replace(',', "\t").replace('\n', "\r\n"));
+            let bytes: Vec<u8> = marked.encode_utf16().flat_map(to_bytes).collect();
+            assert!(copy_of("a.csv", bytes).run("--workers 3").succeeds().stdout == text);
+        }
+    }
+    let scratch = copy_of("a.csv", encoding_rs::WINDOWS_1252.encode(CLEAN).0);
+    scratch.run("").fails(1).says("a.csv:2: ").says("encoding = 'windows-1252'");
+
+    #[derive(Clone, Debug, serde::Deserialize, serde::Serialize)]
+    struct Named {
+        k: Option<String>,
+    }
+    let copy = |encoding: &str| {
+        ebbtide::Job::new().run(|job| {
+            let input = ebbtide::Csv::<Named>::open_encoded(scratch.path("in"), encoding)?;
+            job.source(input).events().write(job, ebbtide::Output::json(scratch.path("out")));
+            Ok(())
+        })
+    };
+    assert!(copy("klingon").unwrap_err().is_refusal());
+    copy("latin1").unwrap();
+    assert_eq!(json_lines(&scratch.read("out"))[0]["k"], "é a");
+}
+
+#[test]
 fn a_file_that_does_not_fit_its_table_is_named() {
     copy_of("a.csv", "t,key,v\n")
         .run("")

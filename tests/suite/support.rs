@@ -28,6 +28,12 @@ pub fn log(seconds: impl IntoIterator<Item = i64>) -> String {
     std::iter::once("t,k,v\n".to_owned()).chain(rows).collect()
 }
 
+pub fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut encoder, text.as_ref()).unwrap();
+    encoder.finish().unwrap()
+}
+
 pub fn json_lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).expect(line)).collect()
 }

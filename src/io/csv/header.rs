@@ -1,5 +1,7 @@
 //! Works out a file's layout: the declared names tell which line is the header and what separates it.
 
+use std::sync::{Arc, OnceLock};
+
 use super::records::RecordReader;
 use crate::io::text::{Lines, count_lines, next_line, quote};
 use crate::runtime::{Cut, Error, InputFile, Start};
@@ -7,6 +9,8 @@ use crate::runtime::{Cut, Error, InputFile, Start};
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// How many records may be a title, a `sep=` line or the like, above the header.
 const MOST_TITLE_RECORDS: usize = 30;
+/// A file that is still being written, and has fewer records than this, may have just a title so far.
+const FEW_RECORDS: usize = 5;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct CsvOptions {
@@ -30,12 +34,16 @@ pub(crate) enum Columns {
 pub(crate) struct Layout {
     pub(super) delimiter: u8,
     pub(super) width: usize,
-    pub(super) data_start: u64,
+    /// `None` while the header has yet to be written.
+    pub(super) data_start: Option<u64>,
     pub(super) lines_before_data: u64,
     /// For each wanted column, its position in the file.
     pub positions: Vec<Option<usize>>,
     pub header: Vec<String>,
 }
+
+/// A file's text up to the end of its header, and the layout that it gives.
+pub(super) struct KnownTop(Vec<u8>, Arc<Layout>);
 
 /// One reading of one record near the top of a file.
 struct Candidate {
@@ -49,7 +57,30 @@ pub(super) fn find(
     file: &InputFile,
     options: &CsvOptions,
     columns: &Columns,
-) -> Result<Layout, Error> {
+    usual: &OnceLock<KnownTop>,
+) -> Result<Arc<Layout>, Error> {
+    let top_of = |length: u64| {
+        let mut top = Vec::new();
+        file.read_text(0, length, &mut top).map(|_| top)
+    };
+    if let Some(KnownTop(top, layout)) = usual.get()
+        && top_of(top.len() as u64)? == *top
+    {
+        return Ok(Arc::clone(layout));
+    }
+    let layout = Arc::new(search(file, options, columns)?);
+    // With every column found, nothing further down could have changed the choice.
+    let is_certain = !layout.header.is_empty() && layout.positions.iter().all(Option::is_some);
+    if let Some(length) = layout.data_start.filter(|_| is_certain && !options.headerless) {
+        let top = top_of(length)?;
+        if top.ends_with(b"\n") {
+            usual.get_or_init(|| KnownTop(top, Arc::clone(&layout)));
+        }
+    }
+    Ok(layout)
+}
+
+fn search(file: &InputFile, options: &CsvOptions, columns: &Columns) -> Result<Layout, Error> {
     let top = Cut { start: Start::Exact(0), until: 1024 };
     let found = Lines::read_until(file, top, |lines| {
         let text = lines.text();
@@ -71,6 +102,10 @@ pub(super) fn find(
                 records_seen = records_seen.max(index + 1);
             }
         }
+        let has_no_clue = best.as_ref().is_none_or(|&(score, _)| score == 0);
+        if lines.may_go_on && has_no_clue && records_seen < FEW_RECORDS {
+            return Ok(Some(without_rows(columns, None)));
+        }
         let has_seen_enough = lines.extent.is_last || records_seen >= MOST_TITLE_RECORDS;
         has_seen_enough
             .then(|| layout(file, lines, best.map(|(_, best)| best), options, columns))
@@ -80,7 +115,7 @@ pub(super) fn find(
 }
 
 fn candidates(text: &[u8], skipped: usize, delimiter: u8) -> impl Iterator<Item = Candidate> {
-    let mut records = RecordReader::new(&text[skipped..], delimiter);
+    let mut records = RecordReader::new(&text[skipped..], delimiter, false);
     let next = move || {
         let record = records.next()?;
         let fields = records
@@ -129,20 +164,11 @@ fn layout(
     columns: &Columns,
 ) -> Result<Layout, Error> {
     let (text, count) = (lines.text(), wanted(columns));
-    let by_position = (0..count).map(Some).collect();
     let Some(top) = top else {
         if text.contains(&b'"') {
             return Err(file.error("a quote in the first row is never closed".to_owned()));
         }
-        let (data_start, header) = (file.bytes, Vec::new());
-        return Ok(Layout {
-            delimiter: b',',
-            width: count.max(1),
-            data_start,
-            lines_before_data: 0,
-            positions: by_position,
-            header,
-        });
+        return Ok(without_rows(columns, Some(lines.extent.end)));
     };
     let positions = match columns {
         Columns::All(names) | Columns::AnyOf(names) if !options.headerless => {
@@ -153,17 +179,32 @@ fn layout(
             let row = quote(text[top.start..top.end].trim_ascii_end());
             return Err(file.error(format!("expected {count} columns, but the first row is {row}")));
         }
-        _ => by_position,
+        _ => by_position(columns),
     };
     let data = if options.headerless { top.start } else { top.end };
     Ok(Layout {
         delimiter: top.delimiter,
         width: top.fields.len(),
-        data_start: file.bytes.min((lines.text.start + data) as u64),
+        data_start: Some(lines.extent.end.min((lines.text.start + data) as u64)),
         lines_before_data: count_lines(&text[..data]),
         positions,
         header: top.fields,
     })
+}
+
+fn without_rows(columns: &Columns, data_start: Option<u64>) -> Layout {
+    Layout {
+        delimiter: b',',
+        width: wanted(columns).max(1),
+        data_start,
+        lines_before_data: 0,
+        positions: by_position(columns),
+        header: Vec::new(),
+    }
+}
+
+fn by_position(columns: &Columns) -> Vec<Option<usize>> {
+    (0..wanted(columns)).map(Some).collect()
 }
 
 fn by_name(

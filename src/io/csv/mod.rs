@@ -5,8 +5,11 @@ mod records;
 mod scan;
 pub(super) mod typed;
 
+use std::sync::{Arc, OnceLock};
+
+use self::header::KnownTop;
 pub(crate) use self::header::{Columns, CsvOptions, Layout};
-use super::cells::{Cells, Trim};
+use super::cells::{Cells, Grid, Trim};
 use super::text::{BlockText, Lines, count_lines};
 use crate::runtime::{Cut, Error, InputFile, Start};
 
@@ -15,11 +18,13 @@ pub(crate) struct CsvFiles {
     pub files: Vec<InputFile>,
     options: CsvOptions,
     columns: Columns,
+    /// The files of a table mostly begin alike, which spares the search for each one's header.
+    usual_top: OnceLock<KnownTop>,
 }
 
 impl CsvFiles {
     pub fn new(files: Vec<InputFile>, options: CsvOptions, columns: Columns) -> Self {
-        Self { files, options, columns }
+        Self { files, options, columns, usual_top: OnceLock::new() }
     }
 
     pub fn read<'a>(
@@ -27,24 +32,28 @@ impl CsvFiles {
         file: &'a InputFile,
         mut cut: Cut,
     ) -> Result<(Cells, &'a Layout), Error> {
-        let layout = file.notes(|| header::find(file, &self.options, &self.columns))?;
+        let find = || header::find(file, &self.options, &self.columns, &self.usual_top);
+        let layout: &Layout = file.notes::<Arc<Layout>>(find)?;
         let is_first = matches!(cut.start, Start::Exact(0) | Start::Guess(0));
-        if is_first {
-            cut = Cut {
-                start: Start::Exact(layout.data_start),
-                until: cut.until.max(layout.data_start + 1),
-            };
+        if let Some(start) = layout.data_start.filter(|_| is_first) {
+            cut = Cut { start: Start::Exact(start), until: cut.until.max(start + 1) };
         }
         let (delimiter, width) = (layout.delimiter, layout.width);
-        let (mut lines, (grid, bad)) = Lines::read_until(file, cut, |lines| {
+        let split = |lines: &mut Lines| {
             if let Some(grid) = scan::regular(lines.text(), delimiter, width) {
                 return Ok(Some((grid, Vec::new())));
             }
             let (grid, bad, length) =
-                records::irregular(lines.text(), delimiter, width, lines.extent.is_last);
+                records::irregular(lines.text(), delimiter, width, lines.is_final());
             lines.shorten(length);
-            Ok((length > 0).then_some((grid, bad)))
-        })?;
+            Ok((length > 0 || lines.extent.is_last).then_some((grid, bad)))
+        };
+        let (mut lines, (grid, bad)) = match layout.data_start {
+            Some(_) => Lines::read_until(file, cut, split)?,
+            None => {
+                (Lines::none_yet(), (Grid::rewriting(width, Trim::Nothing, 0).finish(), vec![]))
+            }
+        };
         let lines_before = if is_first { layout.lines_before_data } else { 0 };
         if is_first {
             lines.extent.start = 0;

@@ -1,7 +1,7 @@
 //! One output file.
 //!
-//! With a checkpoint it grows in place. Without one it is written under a hidden name and takes its
-//! own at the end, so a failed run leaves no half result and destroys no earlier one.
+//! With a checkpoint or live input it grows in place. Otherwise it is written under a hidden name and
+//! takes its own at the end, so a failed run leaves no half result and destroys no earlier one.
 
 use std::fs::{self, File};
 use std::io;
@@ -15,11 +15,13 @@ pub(super) struct FileSink {
     path: PathBuf,
     journal: Journal,
     hidden: Option<TempPath>,
+    is_durable: bool,
 }
 
 impl FileSink {
     pub fn new(path: PathBuf) -> Self {
-        Self { journal: Journal::new(path.clone(), &OutputState::default()), path, hidden: None }
+        let journal = Journal::new(path.clone(), &OutputState::default());
+        Self { journal, path, hidden: None, is_durable: false }
     }
 
     /// A link is followed, and not replaced.
@@ -70,7 +72,8 @@ impl Sink for FileSink {
     }
 
     fn open(&mut self, state: &OutputState, writing: Writing) -> Result<(), Error> {
-        self.hidden = (!writing.is_durable)
+        self.is_durable = writing.is_durable;
+        self.hidden = (!writing.is_durable && !writing.is_live)
             .then(|| self.hide())
             .transpose()
             .map_err(Error::io(&self.path))?;
@@ -84,10 +87,10 @@ impl Sink for FileSink {
     }
 
     fn prepare(&mut self) -> Result<OutputState, Error> {
-        if self.hidden.is_some() {
-            Ok(OutputState::default())
-        } else {
+        if self.is_durable {
             self.journal.sync().map_err(Error::io(&self.path))
+        } else {
+            Ok(OutputState::default())
         }
     }
 

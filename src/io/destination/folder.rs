@@ -168,6 +168,10 @@ impl Sink for FolderSink {
         })
     }
 
+    fn holds_rows_back(&self) -> bool {
+        true
+    }
+
     fn clear_earlier_run(&self) -> Result<(), Error> {
         self.remove(|name| first_batch(name).is_some()).map_err(Error::io(&self.folder))
     }

@@ -13,9 +13,10 @@ use crate::runtime::Sink;
 pub enum Destination {
     /// Standard output, which gets each batch as it completes.
     Stdout,
-    /// One file. It appears when the run ends well or, with a checkpoint, grows batch by batch.
+    /// One file. It appears when the run ends well or, with a checkpoint or live input, grows batch by batch.
     File(PathBuf),
-    /// A folder of part files, which appear whole when the run ends well and at each checkpoint.
+    /// A folder of part files, which appear whole when the run ends well, at each checkpoint, and
+    /// every second on live input.
     Folder(PathBuf),
 }
 

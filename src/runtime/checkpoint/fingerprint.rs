@@ -24,32 +24,42 @@ impl Fingerprint {
     }
 
     pub fn of(path: &Path, length: u64) -> io::Result<Self> {
-        let (mut file, mut hasher) = (File::open(path)?, crc32fast::Hasher::new());
-        let (samples, size) =
-            if length <= WHOLE_BYTES { (1, length) } else { (SAMPLES, SAMPLE_BYTES) };
-        let mut sample = vec![0; size as usize];
-        for number in 0..samples {
-            let start =
-                u128::from(length - size) * u128::from(number) / u128::from((samples - 1).max(1));
-            file.seek(SeekFrom::Start(start as u64))?;
-            file.read_exact(&mut sample)?;
-            hasher.update(&sample);
-        }
-        Ok(Self { length, crc32: hasher.finalize() })
+        Self::of_samples(length, samples_of(File::open(path)?))
     }
 
     /// Whether the file at `path` starts with these bytes.
     pub fn begins(&self, path: &Path) -> io::Result<bool> {
-        match Self::of(path, self.length) {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof
-                ) =>
-            {
-                Ok(false)
-            }
+        match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            file => self.matches(samples_of(file?)),
+        }
+    }
+
+    /// Whether a stream starts with these bytes. `read` fills each sample, at rising offsets.
+    pub fn matches(&self, read: impl FnMut(u64, &mut [u8]) -> io::Result<()>) -> io::Result<bool> {
+        match Self::of_samples(self.length, read) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(false),
             found => Ok(found? == *self),
         }
     }
+
+    fn of_samples(
+        length: u64,
+        mut read: impl FnMut(u64, &mut [u8]) -> io::Result<()>,
+    ) -> io::Result<Self> {
+        let (samples, size) =
+            if length <= WHOLE_BYTES { (1, length) } else { (SAMPLES, SAMPLE_BYTES) };
+        let (mut sample, mut hasher) = (vec![0; size as usize], crc32fast::Hasher::new());
+        for number in 0..samples {
+            let start =
+                u128::from(length - size) * u128::from(number) / u128::from((samples - 1).max(1));
+            read(start as u64, &mut sample)?;
+            hasher.update(&sample);
+        }
+        Ok(Self { length, crc32: hasher.finalize() })
+    }
+}
+
+fn samples_of(mut file: File) -> impl FnMut(u64, &mut [u8]) -> io::Result<()> {
+    move |start, sample| file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(sample))
 }

@@ -3,18 +3,23 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::planner::{BlockId, Digest, Piece, Planner, Rules, Step};
+use super::identity::Identity;
+use super::live::{Live, Next, Occasion};
+use super::plan::{BlockId, Digest, Piece, Rules, Step};
+use super::planner::Planner;
 use super::position::{InputState, Suspect, TableState};
-use super::recognize::recognize;
-use super::source::{AnyParsed, AnyRows, InputBlock, Table};
-use super::survey::survey;
-use super::{BadRecord, Cut, InputFile};
+use super::recognize::{Recognized, recognize};
+use super::source::{AnyParsed, AnyRows, Table};
+use super::survey::{Survey, survey};
+use super::take::{input_block, record_of, take};
+use super::{Cut, InputFile};
 use crate::runtime::board::{Board, lock};
 use crate::runtime::checkpoint::Manifest;
 use crate::runtime::cluster::{Decision, Peers};
-use crate::runtime::{Block, Error, Job, Origin, Place, Reason, Stray, WatermarkOverride};
+use crate::runtime::output::Ledger;
+use crate::runtime::{Block, Error, Job, Place, Stray, WatermarkOverride};
 use crate::time::Timestamp;
 use crate::time::clock::Sweep;
 
@@ -22,19 +27,23 @@ const STRAYS_SHOWN: usize = 10;
 
 pub(crate) enum Task {
     /// Send these rows into the dataflow.
-    Take {
-        table: usize,
-        block: Block<Box<dyn AnyRows>>,
-    },
+    Take { table: usize, block: Block<Box<dyn AnyRows>> },
     /// Call [`Feed::parse`].
-    Parse {
-        block: BlockId,
-        cut: Cut,
-        is_needed: bool,
-    },
+    Parse(Box<Parse>),
     /// The open batch has all of its rows.
     End(BatchEnd),
-    Wait,
+    /// Until woken or, on live input, for this long at most.
+    Wait(Option<Duration>),
+}
+
+pub(crate) struct Parse {
+    block: BlockId,
+    cut: Cut,
+    is_needed: bool,
+    table: usize,
+    file: InputFile,
+    /// That of a followed file, which may be rotated at any moment.
+    identity: Option<Identity>,
 }
 
 #[derive(Clone, Default)]
@@ -48,29 +57,40 @@ pub(crate) struct BatchEnd {
     pub interrupted: bool,
     /// Where the input stands, if the batch is to be checkpointed.
     pub checkpoint: Option<Arc<InputState>>,
+    /// Whether the job reads live input.
+    pub is_live: bool,
+    /// Whether outputs are to show their rows now, although there is no checkpoint.
+    pub publishes: bool,
+    /// Records that were still being written when the run stopped.
+    pub unfinished_records: Vec<Place>,
     pub bytes_read: u64,
     pub bytes_total: u64,
     pub stray_rows: u64,
     pub strays: Vec<Stray>,
 }
 
-struct Queue {
-    planner: Planner,
-    parsed: HashMap<BlockId, AnyParsed>,
+pub(super) struct Queue {
+    pub planner: Planner,
+    live: Option<Live>,
+    pub parsed: HashMap<BlockId, AnyParsed>,
     parsing: HashSet<BlockId>,
     /// Blocks that gave an error when read ahead. They are left until they are needed.
     unguessable: HashSet<BlockId>,
-    open: BatchEnd,
+    pub open: BatchEnd,
     ended: Option<BatchEnd>,
     /// The wall clock when the open batch began.
-    began: i64,
-    last_checkpoint: Instant,
+    pub began: i64,
+    last_commit: Instant,
+    /// Whether a batch has ended since then.
+    owes_commit: bool,
 }
 
 pub(crate) struct Feed<'job> {
     job: &'job Job,
     tables: Vec<Table>,
     rules: Rules,
+    /// Whether a commit shows or saves anything, and so is worth a batch with no rows.
+    commits_live: bool,
     /// How many blocks parsing may run ahead.
     horizon: usize,
     board: Arc<Board>,
@@ -79,64 +99,81 @@ pub(crate) struct Feed<'job> {
 }
 
 impl<'job> Feed<'job> {
-    /// Goes on from `stored`, if the job has a checkpoint. `now` is the same in every process.
+    /// Goes on from the ledger's checkpoint, if the job has one. `now` is the same in every process.
     pub fn new(
         job: &'job Job,
-        mut tables: Vec<Table>,
-        stored: Option<&Manifest>,
+        tables: Vec<Table>,
+        ledger: &Ledger,
         now: Timestamp,
         (board, peers): (Arc<Board>, Arc<Peers>),
     ) -> Result<Self, Error> {
+        let (stored, written) = (ledger.stored(), ledger.written_paths());
         let rules = Rules {
             batching: job.batching,
             exact: job.watermark == Some(WatermarkOverride::Exact),
-            more_may_come: (job.keep_open || stored.is_some()).then_some(now),
+            more_may_come: (job.keep_open || job.follow || stored.is_some()).then_some(now),
+            is_live: job.is_live(&tables),
         };
+        let mut live = rules.is_live.then(|| Live::new(job, &tables, &board)).transpose()?;
         let fresh = Manifest::default();
         let Manifest { batch, input, .. } = stored.unwrap_or(&fresh);
         let mut planner = Planner::new(rules, *batch, input);
-        for table in &mut tables {
-            let TableState { highest, files } =
+        for (number, table) in tables.iter().enumerate() {
+            let TableState { highest, files: known } =
                 input.tables.get(&table.name).cloned().unwrap_or_default();
-            let recognized =
-                stored.map(|_| recognize(table, &files, rules.is_by_files())).transpose()?;
-            let (known, gone) =
-                recognized.map(|recognized| (recognized.known, recognized.gone)).unzip();
-            let surveys = survey(table, known, rules, job.threads())?;
-            planner.add_table(
-                table,
-                surveys,
-                TableState { highest, files: gone.unwrap_or_default() },
-            );
+            let followed = match live.as_mut().filter(|_| job.follow) {
+                Some(live) => live.follow((number, table), &known, rules, &written)?,
+                None => None,
+            };
+            let (surveys, gone) = match followed {
+                Some(followed) => followed,
+                None => {
+                    let Recognized { files, gone } =
+                        recognize(table, &table.files[0], table.files.clone(), &known, rules)?;
+                    (survey(table, files, stored.is_some(), rules, job.threads())?, gone)
+                }
+            };
+            planner.add_table(table, highest, now.as_micros());
+            planner.set_files(number, surveys, gone);
         }
         board.begin_batch(*batch, now.as_micros());
         let queue = Queue {
-            open: BatchEnd {
-                batch: *batch,
-                bytes_total: planner.bytes_total,
-                ..BatchEnd::default()
-            },
+            open: BatchEnd { batch: *batch, is_live: rules.is_live, ..BatchEnd::default() },
             planner,
+            live,
             parsed: HashMap::new(),
             parsing: HashSet::new(),
             unguessable: HashSet::new(),
             ended: None,
             began: now.as_micros(),
-            last_checkpoint: Instant::now(),
+            last_commit: Instant::now(),
+            owes_commit: false,
         };
         let horizon = 48.max(4 * job.threads()) * peers.processes();
-        Ok(Self { job, tables, rules, horizon, board, peers, queue: Mutex::new(queue) })
+        let commits_live = stored.is_some() || ledger.holds_rows_back();
+        Ok(Self {
+            job,
+            tables,
+            rules,
+            commits_live,
+            horizon,
+            board,
+            peers,
+            queue: Mutex::new(queue),
+        })
     }
 
     /// Before the first batch: what the last run's last batch would say now.
     pub fn start(&self) -> (u64, BatchEnd) {
-        let Queue { planner, open, .. } = &*lock(&self.queue);
+        let queue = lock(&self.queue);
+        let Queue { planner, open, .. } = &*queue;
         let checkpoint = Some(Arc::new(planner.state()));
         (
             planner.batch,
             BatchEnd {
                 watermark: planner.watermark,
-                input_ended: !planner.has_input(),
+                input_ended: queue.has_input_ended(),
+                bytes_total: planner.bytes_total,
                 checkpoint,
                 ..open.clone()
             },
@@ -154,16 +191,25 @@ impl<'job> Feed<'job> {
             .into_iter()
             .for_each(|(block, digest)| queue.planner.learn(block, digest));
         loop {
-            return match self.step(queue) {
-                Step::Piece(piece) if self.is_ours(piece.block) => self.take(queue, &piece),
-                Step::Piece(_) => continue,
-                Step::Need(block, cut) if self.is_ours(block) && queue.parsing.insert(block) => {
-                    Ok(Task::Parse { block, cut, is_needed: true })
+            let is_stale = queue.live.as_ref().is_some_and(Live::is_stale);
+            return match if is_stale { Step::Full } else { Self::step(queue) } {
+                Step::Piece(piece) => match self.hand_out(queue, &piece)? {
+                    Some(task) => Ok(task),
+                    None => continue,
+                },
+                Step::Need(block, cut)
+                    if self.is_ours(queue, block) && queue.parsing.insert(block) =>
+                {
+                    Ok(queue.parse_task(block, cut, true))
                 }
                 Step::Need(..) => Ok(self.speculate(queue)),
-                Step::Full => {
-                    Ok(self.end_batch(queue).map_or_else(|| self.speculate(queue), Task::End))
-                }
+                Step::Full => match self.await_input(queue)? {
+                    Next::Read => continue,
+                    Next::Wait(time) => Ok(Task::Wait(Some(time))),
+                    Next::EndBatch => {
+                        Ok(self.end_batch(queue).map_or_else(|| self.speculate(queue), Task::End))
+                    }
+                },
             };
         }
     }
@@ -171,38 +217,85 @@ impl<'job> Feed<'job> {
     /// Parses a block ahead of need, if there is one. For a worker that waits for the others.
     pub fn read_ahead(&self) -> Result<bool, Error> {
         let task = self.speculate(&mut lock(&self.queue));
-        let Task::Parse { block, cut, is_needed } = task else { return Ok(false) };
-        self.parse(block, cut, is_needed).map(|()| true)
+        let Task::Parse(parse) = task else { return Ok(false) };
+        self.parse(&parse).map(|()| true)
     }
 
-    /// An error counts only if the block `is_needed`: a guess may be wrong, and earlier batches come first.
-    pub fn parse(&self, block: BlockId, cut: Cut, is_needed: bool) -> Result<(), Error> {
-        let (table, file) = self.locate(block.file);
-        let table = &self.tables[table];
-        let outcome = match (table.read)(file, cut) {
-            Ok(parsed) => Some((self.digest(table, &parsed), parsed)),
-            Err(_) if !is_needed => None,
+    /// An error counts only if the block is needed: a guess may be wrong, and earlier batches come first.
+    pub fn parse(&self, task: &Parse) -> Result<(), Error> {
+        let Parse { block, file, .. } = task;
+        let table = &self.tables[task.table];
+        let outcome = (table.read)(file, task.cut);
+        let is_stale = task.identity.as_ref().is_some_and(|identity| !identity.is_in_place(file));
+        let outcome = match outcome {
+            _ if is_stale => None,
+            Ok(parsed) => Some((self.digest(table, file, &parsed), parsed)),
+            Err(_) if !task.is_needed => None,
             Err(error) => return Err(error),
         };
-        outcome.iter().for_each(|(digest, _)| self.peers.share_digest(block, digest));
+        outcome.iter().for_each(|(digest, _)| self.peers.share_digest(*block, digest));
         let mut queue = lock(&self.queue);
-        queue.parsing.remove(&block);
-        if let Some((digest, parsed)) = outcome {
-            queue.planner.learn(block, digest);
-            queue.parsed.insert(block, parsed);
-        } else {
-            queue.unguessable.insert(block);
+        queue.parsing.remove(block);
+        let planner = &queue.planner;
+        if planner.wants(*block) && planner.survey(block.file).file.is_same_view(file) {
+            match (outcome, &mut queue.live) {
+                (Some((digest, parsed)), _) => {
+                    queue.planner.learn(*block, digest);
+                    queue.parsed.insert(*block, parsed);
+                }
+                (None, Some(live)) if is_stale => live.note_stale(task.table),
+                (None, _) => _ = queue.unguessable.insert(*block),
+            }
         }
         drop(queue);
         self.board.wake_all();
         Ok(())
     }
 
-    fn step(&self, Queue { planner, parsed, open, .. }: &mut Queue) -> Step {
-        let identify = |piece: &Piece, row| match parsed.get(&piece.block) {
+    /// `None` if another process has the rows.
+    fn hand_out(&self, queue: &mut Queue, piece: &Piece) -> Result<Option<Task>, Error> {
+        let table = queue.planner.table_of(piece.block.file);
+        let block = self
+            .is_ours(queue, piece.block)
+            .then(|| take(queue, piece, &self.tables[table], &self.board))
+            .transpose()?;
+        let Survey { file, cursor, .. } = queue.planner.survey(piece.block.file);
+        file.keep_from(cursor.offset);
+        if cursor.is_finished {
+            file.close();
+            queue.forget_unwanted();
+        }
+        Ok(block.map(|block| Task::Take { table, block }))
+    }
+
+    /// The planner has no more rows for the open batch, but live input may bring some.
+    fn await_input(&self, queue: &mut Queue) -> Result<Next, Error> {
+        let Queue { live: Some(live), planner, open, began, .. } = queue else {
+            return Ok(Next::EndBatch);
+        };
+        if open.input_rows == 0 {
+            // A batch begins with its first rows, however long it has waited for them.
+            *began = Timestamp::now().as_micros().max(*began);
+            self.board.begin_batch(open.batch, *began);
+        }
+        let is_commit_due = queue.last_commit.elapsed() >= self.job.checkpoint_interval();
+        let has_work = open.input_rows > 0
+            || (queue.owes_commit && is_commit_due)
+            || self.tables.iter().any(|table| table.settings.follows_wall_clock);
+        let occasion = Occasion { stop: self.job.stop.load(Ordering::SeqCst), has_work };
+        let next = live.next(planner, &self.tables, occasion)?;
+        if matches!(next, Next::Read) {
+            queue.forget_unwanted();
+            self.board.wake_all();
+        }
+        Ok(next)
+    }
+
+    fn step(Queue { planner, parsed, open, .. }: &mut Queue) -> Step {
+        let identify = |file: &InputFile, piece: &Piece, row| match parsed.get(&piece.block) {
             Some(parsed) => {
                 let record = record_of(parsed, piece.rows.start + row);
-                Suspect::Read(self.input_block(piece, parsed), piece.first_number + record)
+                Suspect::Read(input_block(file, piece, parsed), piece.first_number + record)
             }
             None => Suspect::At(None),
         };
@@ -218,9 +311,9 @@ impl<'job> Feed<'job> {
 
     /// `None` while the first process has yet to say what happens after the batch.
     fn end_batch(&self, queue: &mut Queue) -> Option<BatchEnd> {
-        let (batch, input_ended) = (queue.open.batch, !queue.planner.has_input());
+        let (batch, input_ended) = (queue.open.batch, queue.has_input_ended());
+        let is_due = queue.last_commit.elapsed() >= self.job.checkpoint_interval();
         let decide = |stop: bool| {
-            let is_due = queue.last_checkpoint.elapsed() >= self.job.checkpoint_interval();
             Decision {
                 checkpoint: self.job.checkpoint.is_some() && (is_due || input_ended || stop),
                 stop,
@@ -231,15 +324,27 @@ impl<'job> Feed<'job> {
         let decision = self.peers.decide(batch, self.job.stop.load(Ordering::SeqCst), decide)?;
         queue.planner.end_batch(std::mem::replace(&mut queue.began, decision.wall_clock));
         self.board.begin_batch(batch + 1, decision.wall_clock);
-        if decision.checkpoint {
-            queue.last_checkpoint = Instant::now();
+        let publishes = queue.open.is_live && self.job.checkpoint.is_none() && is_due;
+        let commits = decision.checkpoint || publishes;
+        if commits {
+            queue.last_commit = Instant::now();
         }
+        queue.owes_commit = !commits && self.commits_live;
+        queue.live.iter_mut().for_each(Live::begin_batch);
+        let waiting = queue.planner.surveys().filter(|it| decision.stop && it.cursor.has_tail);
+        let place = |Survey { file, cursor, .. }: &Survey| Place {
+            file: file.path.display().to_string(),
+            line: cursor.line,
+        };
         let end = BatchEnd {
             watermark: queue.planner.watermark,
             input_ended,
             interrupted: decision.stop && !input_ended,
             checkpoint: decision.checkpoint.then(|| Arc::new(queue.planner.state())),
+            publishes,
+            unfinished_records: waiting.map(place).collect(),
             bytes_read: queue.planner.bytes_read,
+            bytes_total: queue.planner.bytes_total,
             ..queue.open.clone()
         };
         (queue.open.batch, queue.open.input_rows) = (batch + 1, 0);
@@ -248,13 +353,21 @@ impl<'job> Feed<'job> {
         Some(end)
     }
 
-    fn is_ours(&self, block: BlockId) -> bool {
-        (block.file + block.number as usize) % self.peers.processes() == self.peers.process()
+    /// Only one process decodes a file that cannot be entered midway.
+    fn is_ours(&self, queue: &Queue, block: BlockId) -> bool {
+        let is_decoded = queue.planner.survey(block.file).file.decoded().is_some();
+        let number = if is_decoded { 0 } else { block.number as usize };
+        (block.file + number) % self.peers.processes() == self.peers.process()
     }
 
-    fn digest(&self, table: &Table, parsed: &AnyParsed) -> Digest {
+    fn digest(&self, table: &Table, file: &InputFile, parsed: &AnyParsed) -> Digest {
+        let extent = parsed.extent;
+        let has_tail = extent.is_last && file.is_growing() && extent.end < file.text_bytes();
+        let is_whole = extent.is_last && !has_tail;
         Digest {
-            extent: parsed.extent,
+            extent,
+            bytes: if is_whole { file.bytes } else { file.bytes_before(extent.end) },
+            has_tail,
             rows: parsed.rows.count(),
             bad_rows: parsed.bad.len(),
             sweep: Sweep::of(&parsed.times, self.rules.limits(&table.settings)),
@@ -263,95 +376,36 @@ impl<'job> Feed<'job> {
     }
 
     fn speculate(&self, queue: &mut Queue) -> Task {
+        let is_stale = queue.live.as_ref().is_some_and(Live::is_stale);
         let is_free = |block: &BlockId| {
-            self.is_ours(*block)
+            !is_stale
+                && self.is_ours(queue, *block)
                 && !queue.parsing.contains(block)
                 && !queue.unguessable.contains(block)
         };
         let Some(block) = queue.planner.upcoming(self.horizon).find(is_free) else {
-            return Task::Wait;
+            return Task::Wait(None);
         };
         queue.parsing.insert(block);
-        Task::Parse { block, cut: queue.planner.cut_of(block), is_needed: false }
-    }
-
-    fn take(&self, queue: &mut Queue, piece: &Piece) -> Result<Task, Error> {
-        let (table, _) = self.locate(piece.block.file);
-        let mut parsed =
-            queue.parsed.remove(&piece.block).expect("a block with a digest is parsed");
-        let input = self.input_block(piece, &parsed);
-
-        // Bad records go with the piece that reaches them.
-        let record = |row| record_of(&parsed, row);
-        let first = piece.rows.start.checked_sub(1).map_or(0, |row| record(row) + 1);
-        let end = if piece.is_last { u64::MAX } else { record(piece.rows.end - 1) };
-        let bad: Vec<_> =
-            parsed.bad.iter().filter(|bad| (first..end).contains(&(bad.index as u64))).collect();
-        if let Some(bad) = bad.first().filter(|_| !self.tables[table].settings.skip_bad_rows) {
-            let place = input.place(piece.first_number + bad.index as u64);
-            return Err(Error::BadRow { place, problem: bad.problem.clone() });
-        }
-        if !bad.is_empty() {
-            let rejects = bad.iter().map(|bad| {
-                let mut reject = input.reject(piece.first_number + bad.index as u64, Reason::Bad);
-                reject.error = Some(bad.problem.clone());
-                reject
-            });
-            self.board.reject(queue.open.batch, rejects);
-        }
-        queue.open.input_rows += (piece.rows.len() + bad.len()) as u64;
-
-        let position = |record| Block::position_of(piece.first_number + record);
-        let positions = if parsed.bad.is_empty() {
-            piece.rows.clone().map(|row| position(row as u64)).collect()
-        } else {
-            piece.rows.clone().map(|row| position(record(row))).collect()
-        };
-        let already_taken = parsed.rows.count() + piece.rows.start - piece.rows_in_block;
-        if already_taken > 0 {
-            // An earlier run took them.
-            parsed.rows.split_front(already_taken);
-        }
-        let (rows, mut times) = if piece.is_last {
-            parsed.times.drain(..piece.rows.start.min(parsed.times.len()));
-            (parsed.rows, parsed.times)
-        } else {
-            let times = parsed.times.get(piece.rows.clone()).unwrap_or_default().to_vec();
-            let rows = parsed.rows.split_front(piece.rows.len());
-            queue.parsed.insert(piece.block, parsed);
-            (rows, times)
-        };
-        if self.tables[table].settings.follows_wall_clock {
-            times = vec![queue.began; piece.rows.len()];
-        }
-        let block =
-            Block { rows, times, positions, origin: Origin::Input(input), retraction: false };
-        Ok(Task::Take { table, block })
-    }
-
-    /// A file, and the number of its table.
-    fn locate(&self, mut file: usize) -> (usize, &InputFile) {
-        for (number, table) in self.tables.iter().enumerate() {
-            match table.files.get(file) {
-                Some(found) => return (number, found),
-                None => file -= table.files.len(),
-            }
-        }
-        unreachable!("files are numbered across the tables")
-    }
-
-    fn input_block(&self, piece: &Piece, parsed: &AnyParsed) -> Arc<InputBlock> {
-        let file = self.locate(piece.block.file).1.path.to_string_lossy().into();
-        let (first_line, first_number) = (piece.first_line, piece.first_number);
-        Arc::new(InputBlock {
-            file,
-            first_line,
-            first_number,
-            records: Arc::clone(&parsed.records),
-        })
+        queue.parse_task(block, queue.planner.cut_of(block), false)
     }
 }
 
-fn record_of(parsed: &AnyParsed, row: usize) -> u64 {
-    BadRecord::index_of_row(&parsed.bad, row) as u64
+impl Queue {
+    fn has_input_ended(&self) -> bool {
+        !self.planner.has_input() && !self.live.as_ref().is_some_and(|it| it.is_open(&self.planner))
+    }
+
+    fn parse_task(&self, block: BlockId, cut: Cut, is_needed: bool) -> Task {
+        let Survey { file, identity, .. } = self.planner.survey(block.file);
+        let identity = identity.as_ref().filter(|_| file.may_grow).cloned();
+        let (table, file) = (self.planner.table_of(block.file), file.clone());
+        Task::Parse(Box::new(Parse { block, cut, is_needed, table, file, identity }))
+    }
+
+    /// Drops the blocks that were read ahead and that the planner has no more use for.
+    fn forget_unwanted(&mut self) {
+        self.parsed.retain(|&block, _| self.planner.knows(block));
+        self.unguessable.retain(|&block| self.planner.wants(block));
+    }
 }

@@ -4,16 +4,24 @@
 //! rows in an order that depends on the input alone, and says where each batch ends.
 
 mod feed;
+mod file;
+mod identity;
+mod live;
+mod plan;
 mod planner;
 mod position;
 mod recognize;
 mod source;
 mod survey;
+mod table_clock;
+mod take;
+mod text;
 
 pub(super) use feed::{BatchEnd, Feed, Task};
-pub(super) use planner::{BlockId, Digest, Rules};
+pub(crate) use file::{InputFile, Listing};
+pub(super) use live::Live;
+pub(super) use plan::{BlockId, Digest, Rules};
 pub(super) use position::InputState;
 pub(super) use source::{AnyRows, InputBlock, Table};
-pub(crate) use source::{
-    BadRecord, Cut, Extent, InputFile, Parsed, Records, Source, Start, TableSettings,
-};
+pub(crate) use source::{BadRecord, Cut, Extent, Parsed, Records, Source, Start, TableSettings};
+pub(crate) use text::Reach;

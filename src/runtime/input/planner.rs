@@ -6,57 +6,18 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, HashMap};
-use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
-use super::position::{FileState, InputState, Suspect, TableState};
+use super::plan::{BlockId, Digest, Piece, Rules, Step};
+use super::position::{Cursor, FileState, InputState, Suspect, TableState};
 use super::source::{BLOCK_BYTES, Table};
 use super::survey::{Survey, block_after, lowest};
-use super::{Cut, Extent, TableSettings};
+use super::table_clock::TableClock;
+use super::{Cut, InputFile};
 use crate::runtime::Batching;
-use crate::time::clock::{Limits, Sweep, watermark_at};
-use crate::time::{Duration, END_OF_TIME, NO_TIME, Timestamp, days, hours};
+use crate::time::clock::{Sweep, watermark_at};
+use crate::time::{Duration, END_OF_TIME, NO_TIME, Timestamp};
 
 const BATCH_BYTES: u64 = 16 << 20;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct BlockId {
-    /// Counted across all tables.
-    pub file: usize,
-    pub number: u64,
-}
-
-/// What the planner needs to know of a parsed block.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Digest {
-    pub extent: Extent,
-    pub rows: usize,
-    pub bad_rows: usize,
-    #[serde(with = "crate::state::words")]
-    pub times: Vec<i64>,
-    pub sweep: Sweep,
-}
-
-/// Some of a block's rows, next in the open batch.
-pub(super) struct Piece {
-    pub block: BlockId,
-    pub rows: Range<usize>,
-    pub rows_in_block: usize,
-    /// Whether the block has no further rows.
-    pub is_last: bool,
-    pub first_line: u64,
-    /// The number of the block's first record among all that the job reads.
-    pub first_number: u64,
-}
-
-pub(super) enum Step {
-    Piece(Piece),
-    /// Nothing can be decided until this block is parsed, from this cut.
-    Need(BlockId, Cut),
-    /// The batch has all of its rows.
-    Full,
-}
 
 /// Files are read in ascending order of this.
 type Turn = (Rank, i64, usize);
@@ -71,49 +32,21 @@ struct File {
     table: usize,
     /// With batches of files, the one that it is in.
     batch: u64,
-    blocks: u64,
     survey: Survey,
     /// How far the last block moved its hold on the watermark.
     pace: Option<i64>,
 }
 
-struct TableClock {
-    name: String,
-    settings: TableSettings,
-    limits: Limits,
-    /// The furthest that rows have moved any of its files' clocks.
-    highest: i64,
-    pace: i64,
-    /// Files that were read in earlier runs and are gone.
-    gone: Vec<FileState>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Rules {
-    pub batching: Batching,
-    pub exact: bool,
-    /// The wall clock, if input may arrive after this run.
-    pub more_may_come: Option<Timestamp>,
-}
-
-impl Rules {
-    pub fn limits(&self, table: &TableSettings) -> Limits {
-        if self.exact || self.is_by_files() {
-            return Limits::NONE;
-        }
-        let max_jump = table.max_jump.unwrap_or(hours(1).max(table.delay.unwrap_or_default()));
-        let ceiling = self.more_may_come.map_or(END_OF_TIME, |now| (now + days(1)).as_micros());
-        Limits { max_jump: max_jump.as_micros(), ceiling }
-    }
-
-    pub fn is_by_files(&self) -> bool {
-        matches!(self.batching, Batching::Files(_))
+impl File {
+    fn is_open_pipe(&self) -> bool {
+        self.survey.file.is_pipe() && self.survey.file.may_grow
     }
 }
 
 pub(super) struct Planner {
     rules: Rules,
     tables: Vec<TableClock>,
+    /// By table, and then in the order of their names.
     files: Vec<File>,
     unfinished: BTreeSet<Turn>,
     digests: HashMap<BlockId, Digest>,
@@ -145,83 +78,134 @@ impl Planner {
         }
     }
 
-    /// `stored` has only the files that are gone; the surveys cover the others.
-    pub fn add_table(&mut self, table: &Table, surveys: Vec<Survey>, stored: TableState) {
-        self.tables.push(TableClock {
-            name: table.name.clone(),
-            settings: table.settings,
-            limits: self.rules.limits(&table.settings),
-            highest: stored.highest.unwrap_or(NO_TIME),
-            pace: 0,
-            gone: stored.files,
+    /// `now` is the wall clock.
+    pub fn add_table(&mut self, table: &Table, highest: Option<i64>, now: i64) {
+        let (name, highest) = (table.name.clone(), highest.unwrap_or(NO_TIME));
+        self.tables.push(TableClock::new(name, table.settings, highest, self.watermark, now));
+    }
+
+    /// Replaces a table's files. That numbers all files anew, so digests are forgotten.
+    pub fn set_files(&mut self, table: usize, surveys: Vec<Survey>, gone: Vec<FileState>) {
+        self.tables[table].gone = gone;
+        let per_batch = if let Batching::Files(count) = self.rules.batching { count } else { 1 };
+        let (first_batch, mut waiting) = (self.batch, 0);
+        let files = surveys.into_iter().map(|survey| {
+            let batch = first_batch + waiting / per_batch;
+            waiting += u64::from(!survey.cursor.is_finished);
+            File { table, batch, survey, pace: None }
         });
-        let (per_batch, mut waiting) =
-            (if let Batching::Files(count) = self.rules.batching { count } else { 1 }, 0);
-        for (file, survey) in table.files.iter().zip(surveys) {
-            let (id, cursor) = (self.files.len(), &survey.cursor);
-            let (is_finished, keeps_hold) =
-                (cursor.is_finished, self.rules.exact && cursor.begun.is_some());
-            self.bytes_total +=
-                if is_finished { 0 } else { file.bytes.saturating_sub(cursor.offset) };
-            let (batch, blocks) =
-                (self.batch + waiting / per_batch, file.bytes.div_ceil(BLOCK_BYTES));
-            self.files.push(File {
-                table: self.tables.len() - 1,
-                batch,
-                blocks,
-                survey,
-                pace: None,
-            });
-            if !is_finished {
-                if !keeps_hold {
+        let place = |table| self.files.partition_point(|file| file.table < table);
+        let replaced = place(table)..place(table + 1);
+        self.files.splice(replaced, files);
+        self.digests.clear();
+        self.unfinished.clear();
+        self.bytes_total = self.bytes_read;
+        for id in 0..self.files.len() {
+            let File { table: its_table, survey: Survey { file, cursor, .. }, .. } =
+                &self.files[id];
+            if !cursor.is_finished {
+                self.bytes_total += file.bytes.saturating_sub(cursor.bytes);
+                if *its_table == table && !(self.rules.exact && cursor.begun.is_some()) {
                     self.files[id].survey.cursor.hold = self.hold(id, &[]);
                 }
                 self.unfinished.insert(self.turn(id));
-                waiting += 1;
             }
         }
     }
 
+    /// Goes on with a pipe, now that `file` has more of it.
+    pub fn extend(&mut self, id: usize, file: InputFile, cursor: Cursor) {
+        let survey = &mut self.files[id].survey;
+        self.bytes_total += file.bytes - survey.file.bytes;
+        (survey.file, survey.cursor) = (file, cursor);
+        self.requeue(id, &[], false);
+    }
+
     /// Where the input stands between two batches.
     pub fn state(&self) -> InputState {
-        let known = |time| Timestamp::unless_null(time).map(Timestamp::as_micros);
-        let mut states: Vec<_> = self
-            .tables
-            .iter()
-            .map(|table| TableState { highest: known(table.highest), files: table.gone.clone() })
-            .collect();
-        for File { table, survey, .. } in
-            self.files.iter().filter(|file| file.survey.cursor.has_begun())
-        {
-            let state = survey
-                .identity
-                .clone()
-                .map(|identity| FileState { identity, cursor: survey.cursor.clone() });
-            states[*table].files.extend(state);
-        }
-        let tables = self.tables.iter().map(|table| table.name.clone()).zip(states).collect();
+        let names = self.tables.iter().map(|table| table.name.clone());
+        let tables = names.zip(0..).map(|(name, table)| (name, self.table_state(table))).collect();
         InputState { watermark: known(self.watermark), records: self.records, tables }
+    }
+
+    pub fn table_state(&self, table: usize) -> TableState {
+        let surveys = self.files.iter().filter(|file| file.table == table).map(|file| &file.survey);
+        let begun = surveys.filter(|survey| survey.cursor.has_begun()).filter_map(|survey| {
+            Some(FileState { identity: survey.identity.clone()?, cursor: survey.cursor.clone() })
+        });
+        let TableClock { highest, gone, .. } = &self.tables[table];
+        TableState { highest: known(*highest), files: gone.iter().cloned().chain(begun).collect() }
+    }
+
+    pub fn rules(&self) -> Rules {
+        self.rules
+    }
+
+    pub fn table_of(&self, id: usize) -> usize {
+        self.files[id].table
+    }
+
+    pub fn survey(&self, id: usize) -> &Survey {
+        &self.files[id].survey
+    }
+
+    pub fn surveys(&self) -> impl Iterator<Item = &Survey> {
+        self.files.iter().map(|file| &file.survey)
+    }
+
+    /// The pipes that have not ended, each with its table.
+    pub fn open_pipes(&self) -> impl Iterator<Item = (usize, usize)> {
+        let files = self.files.iter().enumerate();
+        files.filter(|(_, file)| file.is_open_pipe()).map(|(id, file)| (id, file.table))
     }
 
     pub fn has_input(&self) -> bool {
         !self.unfinished.is_empty()
     }
 
+    /// Whether the batch would take no more rows even if there were any.
+    pub fn is_batch_full(&self) -> bool {
+        match self.rules.batching {
+            Batching::Bytes => self.batch_bytes >= BATCH_BYTES,
+            Batching::Rows(limit) => self.batch_rows >= limit,
+            Batching::Files(_) => self.batch_bytes > 0 || self.has_input(),
+        }
+    }
+
+    /// The shortest `idle_after` among the tables that have been silent that long.
+    pub fn shortest_passed_silence(&self, wall_clock: i64) -> Option<std::time::Duration> {
+        let micros = self.tables.iter().filter_map(|table| table.passed_silence(wall_clock)).min();
+        Some(std::time::Duration::from_micros(micros?.unsigned_abs()))
+    }
+
+    /// Whether `block` is still to be read. One that was read ahead may lie beyond its file's end.
+    pub fn wants(&self, block: BlockId) -> bool {
+        let cursor = self.files.get(block.file).map(|file| &file.survey.cursor);
+        cursor.is_some_and(|cursor| !cursor.is_finished && cursor.block <= block.number)
+    }
+
     pub fn learn(&mut self, block: BlockId, digest: Digest) {
-        self.digests.insert(block, digest);
+        if self.wants(block) {
+            self.digests.insert(block, digest);
+        }
+    }
+
+    /// Whether it has a digest of `block`.
+    pub fn knows(&self, block: BlockId) -> bool {
+        self.digests.contains_key(&block)
     }
 
     /// The next decision. `identify` names a row of a piece, and `stray` is told of strays.
     pub fn step(
         &mut self,
-        identify: impl Fn(&Piece, usize) -> Suspect,
+        identify: impl Fn(&InputFile, &Piece, usize) -> Suspect,
         mut stray: impl FnMut(i64, Suspect),
     ) -> Step {
         let Some(&turn) = self.unfinished.first().filter(|turn| !self.is_full(turn)) else {
             return Step::Full;
         };
         let (rank, _, id) = turn;
-        let File { table, survey: Survey { cursor, .. }, .. } = &mut self.files[id];
+        let File { table, survey: Survey { file, cursor, .. }, .. } = &mut self.files[id];
         let block = BlockId { file: id, number: cursor.block };
         let digest = self.digests.remove(&block);
         let Some(digest) = digest.filter(|digest| digest.extent.start == cursor.offset) else {
@@ -229,19 +213,20 @@ impl Planner {
         };
 
         let extent = digest.extent;
-        let (taken, first_number) = cursor.begun.take().unwrap_or_else(|| {
-            // A file's last block may have grown by the time a later run goes on with it.
-            let reserved = (digest.rows + digest.bad_rows) as u64
-                + if extent.is_last { BLOCK_BYTES } else { 0 };
-            self.records += reserved;
-            (0, self.records - reserved)
-        });
+        let taken = cursor.begun.map_or(0, |(taken, _)| taken);
         let mut rows = taken.min(digest.rows)..digest.rows;
         if let (Batching::Rows(limit), Rank::Stream) = (self.rules.batching, rank) {
             rows.end = rows.end.min(taken.saturating_add((limit - self.batch_rows) as usize));
             self.batch_rows += rows.len() as u64;
         }
         let (is_last, is_whole) = (rows.end == digest.rows, rows.len() == digest.rows);
+        let first_number = cursor.begun.take().map(|(_, first)| first).unwrap_or_else(|| {
+            // A file's last block may have grown by the time a later run goes on with it.
+            let reserved = (digest.rows + digest.bad_rows) as u64
+                + if extent.is_last && !is_last { BLOCK_BYTES } else { 0 };
+            self.records += reserved;
+            self.records - reserved
+        });
         let piece = Piece {
             block,
             rows: rows.clone(),
@@ -252,10 +237,12 @@ impl Planner {
         };
 
         let table = &mut self.tables[*table];
+        table.has_rows |= !rows.is_empty();
+        let limits = self.rules.limits(&table.settings);
         let times = digest.times.get(rows.clone()).unwrap_or_default();
-        let sweep = if is_whole { digest.sweep } else { Sweep::of(times, table.limits) };
+        let sweep = if is_whole { digest.sweep } else { Sweep::of(times, limits) };
         let before = cursor.clock.now();
-        cursor.clock.read(times, sweep, table.limits, |row| identify(&piece, row), &mut stray);
+        cursor.clock.read(times, sweep, limits, |row| identify(file, &piece, row), &mut stray);
         if cursor.clock.now() > before {
             table.highest = table.highest.max(cursor.clock.now());
         }
@@ -265,7 +252,8 @@ impl Planner {
             (cursor.block, cursor.offset) = (block_after(cursor.block, extent), extent.end);
             cursor.line += extent.lines;
             cursor.rows += digest.bad_rows as u64;
-            self.bytes_read += extent.end - extent.start;
+            self.bytes_read += digest.bytes.saturating_sub(cursor.bytes);
+            cursor.bytes = digest.bytes;
             if rank == Rank::Stream {
                 self.batch_bytes += extent.end - extent.start;
             }
@@ -274,10 +262,12 @@ impl Planner {
         }
         self.unfinished.remove(&turn);
         if is_last && extent.is_last {
-            cursor.is_finished = true;
-            // If rows are appended, those that ran ahead may yet prove to be a real gap.
-            let mut clock = cursor.clock.clone();
-            clock.end(stray);
+            (cursor.is_finished, cursor.has_tail) = (true, digest.has_tail);
+            if !file.may_grow {
+                // If rows are appended, those that ran ahead may yet prove to be a real gap.
+                cursor.clock.clone().end(stray);
+            }
+            self.digests.retain(|block, _| block.file != id);
         } else {
             self.requeue(id, digest.times.get(rows.end..).unwrap_or_default(), is_whole);
         }
@@ -289,6 +279,15 @@ impl Planner {
 
     /// Moves the watermark, and opens the next batch. The one that ends began at `wall_clock`.
     pub fn end_batch(&mut self, wall_clock: i64) {
+        if self.rules.is_live {
+            let backlog: BTreeSet<_> =
+                self.unfinished.iter().map(|it| self.table_of(it.2)).collect();
+            for (number, table) in self.tables.iter_mut().enumerate() {
+                table.listen(wall_clock, backlog.contains(&number));
+            }
+            let now = Timestamp::from_micros(wall_clock);
+            self.rules.more_may_come = self.rules.more_may_come.and(Some(now));
+        }
         self.watermark = self.watermark.max(self.slowest(wall_clock));
         (self.batch, self.batch_rows, self.batch_bytes) = (self.batch + 1, 0, 0);
     }
@@ -301,7 +300,7 @@ impl Planner {
         let forecast = std::iter::from_fn(move || {
             let Reverse(((rank, hold, id), number)) = queue.pop()?;
             let file = &self.files[id];
-            if number + 1 < file.blocks {
+            if (number + 1) * BLOCK_BYTES < file.survey.file.text_bytes() {
                 let pace = file.pace.unwrap_or(self.tables[file.table].pace)
                     * i64::from(!self.rules.is_by_files());
                 queue.push(Reverse(((rank, hold.saturating_add(pace), id), number + 1)));
@@ -345,7 +344,8 @@ impl Planner {
             (cursor.clock.now(), delay)
         };
         // A file with no believable time left holds nothing back.
-        let is_spent = clock == END_OF_TIME - 1 || clock > table.limits.ceiling;
+        let is_spent =
+            clock == END_OF_TIME - 1 || clock > self.rules.limits(&table.settings).ceiling;
         if is_spent { END_OF_TIME } else { watermark_at(clock, delay) }
     }
 
@@ -360,35 +360,37 @@ impl Planner {
 
     fn is_full(&self, &&(rank, turn, _): &&Turn) -> bool {
         rank == Rank::Stream
-            && match self.rules.batching {
-                Batching::Bytes => self.batch_bytes >= BATCH_BYTES,
-                Batching::Rows(limit) => self.batch_rows >= limit,
-                Batching::Files(_) => turn as u64 > self.batch,
+            && if self.rules.is_by_files() {
+                turn as u64 > self.batch
+            } else {
+                self.is_batch_full()
             }
     }
 
     /// The lowest watermark among the tables that have a say.
     fn slowest(&self, wall_clock: i64) -> i64 {
-        // By table, the lowest hold among its unfinished files.
+        // By table, the lowest hold among its unfinished files and open pipes.
         let mut holds = vec![None; self.tables.len()];
-        for file in self.unfinished.iter().map(|turn| &self.files[turn.2]) {
-            holds[file.table] =
-                Some(holds[file.table].unwrap_or(END_OF_TIME).min(file.survey.cursor.hold));
+        let unfinished =
+            self.unfinished.iter().map(|&(_, _, id)| (id, self.survey(id).cursor.hold));
+        let pipes = self.open_pipes().map(|(id, _)| (id, self.hold(id, &[])));
+        for (id, hold) in unfinished.chain(pipes) {
+            let lowest: &mut Option<i64> = &mut holds[self.table_of(id)];
+            *lowest = Some(lowest.unwrap_or(END_OF_TIME).min(hold));
         }
         let is_plain = self.rules.is_by_files() && !self.rules.exact;
         let lowest = |finished_too: bool| {
             let tables =
                 self.tables.iter().zip(&holds).filter(|(_, hold)| finished_too || hold.is_some());
             let marks = tables.filter_map(|(table, hold)| {
-                let delay = table.settings.delay?;
-                Some(match *hold {
-                    _ if table.settings.follows_wall_clock => watermark_at(wall_clock, delay),
-                    Some(hold) if hold != END_OF_TIME && !is_plain => hold,
-                    _ => watermark_at(table.highest, delay),
-                })
+                table.mark(hold.filter(|_| !is_plain), wall_clock, self.rules.is_live)
             });
             marks.min()
         };
         lowest(self.rules.more_may_come.is_some()).or_else(|| lowest(true)).unwrap_or(NO_TIME)
     }
+}
+
+fn known(time: i64) -> Option<i64> {
+    Timestamp::unless_null(time).map(Timestamp::as_micros)
 }

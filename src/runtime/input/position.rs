@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::InputBlock;
-use super::recognize::Identity;
+use super::identity::Identity;
+use super::source::BLOCK_BYTES;
 use crate::runtime::Place;
 use crate::time::clock::Clock;
 
@@ -37,11 +38,15 @@ pub(crate) struct Cursor {
     pub block: u64,
     pub offset: u64,
     pub line: u64,
+    /// How many of the file's own bytes lie before that block.
+    pub bytes: u64,
     /// The rows of that block already handed out, and the number of its first record.
     pub begun: Option<(usize, u64)>,
     /// Rows handed out, and bad records passed.
     pub rows: u64,
     pub is_finished: bool,
+    /// Whether it finished before a record that was still being written.
+    pub has_tail: bool,
     pub clock: Clock<Suspect>,
     /// The watermark that the file allows while it is unfinished.
     pub hold: i64,
@@ -54,6 +59,8 @@ impl Default for Cursor {
             block: 0,
             offset: 0,
             line: 1,
+            bytes: 0,
+            has_tail: false,
             begun: None,
             rows: 0,
             is_finished: false,
@@ -66,6 +73,11 @@ impl Default for Cursor {
 impl Cursor {
     pub fn has_begun(&self) -> bool {
         self.offset > 0 || self.begun.is_some() || self.is_finished
+    }
+
+    /// Goes on in a finished file that has grown.
+    pub fn reopened(self) -> Self {
+        Self { block: self.offset / BLOCK_BYTES, is_finished: false, has_tail: false, ..self }
     }
 }
 

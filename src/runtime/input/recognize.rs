@@ -2,126 +2,75 @@
 //! content, so that a rotated log is neither read twice nor missed.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::{self, File, Metadata};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-use serde::{Deserialize, Serialize};
-
+use super::identity::{HEAD_BYTES, Identity, absolute, head_of};
 use super::position::{Cursor, FileState};
-use super::source::BLOCK_BYTES;
 use super::survey::{first_times, lowest};
-use super::{InputFile, Table};
+use super::{InputFile, Rules, Table};
 use crate::runtime::Error;
 use crate::runtime::checkpoint::Fingerprint;
 use crate::time::{END_OF_TIME, NO_TIME};
 
-const HEAD_BYTES: u64 = 512;
-
-/// A file as a run found it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Identity {
-    /// Absolute. Empty once another file has taken its name.
-    pub path: String,
-    content: Fingerprint,
-    /// Its first bytes, to find it quickly under another name.
-    head: Fingerprint,
-    modified: Option<SystemTime>,
-    /// What a rename keeps: the inode, and the time of creation.
-    node: (u64, Option<SystemTime>),
-}
-
-impl Identity {
-    pub fn of(file: &InputFile) -> Result<Self, Error> {
-        let identify = || {
-            let metadata = fs::metadata(&file.path)?;
-            Ok(Self {
-                path: absolute(&file.path),
-                content: Fingerprint::of(&file.path, file.bytes)?,
-                head: Fingerprint::of(&file.path, file.bytes.min(HEAD_BYTES))?,
-                modified: metadata.modified().ok(),
-                node: node(&metadata),
-            })
-        };
-        identify().map_err(Error::io(&file.path))
-    }
-
-    fn is_untouched(&self, file: &InputFile) -> bool {
-        let is_same = |metadata: Metadata| {
-            self.modified.is_some()
-                && metadata.modified().ok() == self.modified
-                && node(&metadata) == self.node
-        };
-        file.bytes == self.content.length && fs::metadata(&file.path).is_ok_and(is_same)
-    }
-
-    /// Whether `file` is this one, perhaps with more at its end.
-    fn begins(&self, file: &InputFile) -> Result<bool, Error> {
-        let is_long_enough = file.bytes >= self.content.length;
-        Ok(self.is_untouched(file)
-            || (is_long_enough
-                && self.content.begins(&file.path).map_err(Error::io(&file.path))?))
-    }
-
-    fn is_same_node(&self, path: &Path) -> bool {
-        fs::metadata(path).is_ok_and(|metadata| node(&metadata) == self.node)
-    }
-}
-
-fn node(metadata: &Metadata) -> (u64, Option<SystemTime>) {
-    #[cfg(unix)]
-    let inode = std::os::unix::fs::MetadataExt::ino(metadata);
-    #[cfg(not(unix))]
-    let inode = 0;
-    (inode, metadata.created().ok())
-}
-
-fn absolute(path: &Path) -> String {
-    std::path::absolute(path).unwrap_or_else(|_| path.to_owned()).to_string_lossy().into_owned()
-}
-
 /// A table's files, set against a checkpoint.
 pub(super) struct Recognized {
-    /// For each of the table's files, where reading goes on. `None` is a new file.
-    pub known: Vec<Option<FileState>>,
+    /// Each file, and where reading goes on in it. `None` is a new file.
+    pub files: Vec<(InputFile, Option<FileState>)>,
     /// Files that were read and are gone. They are remembered in case they come back.
     pub gone: Vec<FileState>,
 }
 
-/// May add to the table's files: a log that was rotated out of its path can still have unread rows.
+/// May add to the `files`: a log that was rotated out of its path can still have unread rows. Those
+/// are made like `model`.
 ///
-/// With `by_name`, a file under a new name is new unless it was renamed or moved there.
+/// With batches of files, a file under a new name is new unless it was renamed or moved there.
 pub(super) fn recognize(
-    table: &mut Table,
+    table: &Table,
+    model: &InputFile,
+    mut files: Vec<InputFile>,
     stored: &[FileState],
-    by_name: bool,
+    rules: Rules,
 ) -> Result<Recognized, Error> {
-    let at_path: HashMap<String, usize> =
-        table.files.iter().map(|file| absolute(&file.path)).zip(0..).collect();
-    let mut known: Vec<Option<&FileState>> = vec![None; table.files.len()];
+    let mut at_path: HashMap<String, usize> =
+        files.iter().map(|file| absolute(&file.path)).zip(0..).collect();
+    let (listed, mut known) = (files.len(), vec![None; files.len()]);
     let mut lost = Vec::new();
     for state in stored {
-        match at_path.get(&state.identity.path) {
-            Some(&index)
-                if known[index].is_none() && state.identity.begins(&table.files[index])? =>
-            {
+        let FileState { identity, cursor } = state;
+        // A file that had no rows begins like any other, so its content says nothing.
+        let is_same = |file| match cursor.rows {
+            0 => Ok(identity.is_untouched(file)),
+            _ => identity.begins(file),
+        };
+        match at_path.get(&identity.path) {
+            Some(&index) if known[index].is_none() && is_same(&files[index])? => {
                 known[index] = Some(state)
             }
             _ => lost.push(Some(state)),
         }
     }
-    find_renamed(&table.files, &mut known, &mut lost, by_name)?;
+    find_renamed(&files, &mut known, &mut lost, rules.is_by_files())?;
 
-    let mut gone = Vec::new();
-    for state in lost.into_iter().flatten().filter(|state| state.cursor.rows > 0) {
+    let (mut gone, mut short_copies) = (Vec::new(), Vec::new());
+    for state in lost.into_iter().flatten() {
         let successor = at_path.get(&state.identity.path).copied();
         let stranger = successor.filter(|&index| known[index].is_none());
-        if (stranger.is_some() || !state.cursor.is_finished)
-            && let Some(rotated) = find_beside(state, &at_path)?
+        if (stranger.is_some() || !state.cursor.is_finished || state.identity.is_rotated_out)
+            && let Some(rotated) = find_beside(state, model, &at_path)?
         {
-            table.files.push(rotated);
+            at_path.insert(absolute(&rotated.path), files.len());
+            files.push(rotated);
             known.push(Some(state));
+            continue;
+        } else if state.cursor.rows == 0 {
+            continue;
+        }
+        let is_copy =
+            |&index: &usize| known[index].is_none() && is_short_copy(state, &files[index]);
+        if let Some(index) = stranger.and_then(|_| (0..listed).find(is_copy)) {
+            known[index] = Some(state);
+            short_copies.push(index);
             continue;
         }
         let problem = |problem: &str| Error::BadFile {
@@ -129,7 +78,7 @@ pub(super) fn recognize(
             problem: problem.to_owned(),
         };
         if let Some(index) = stranger
-            && !is_next_log(table, &table.files[index], state)?
+            && !is_next_log(table, &files[index], state)?
         {
             return Err(problem(
                 "the file was rewritten after the checkpoint read it; put the old one back, and give new rows a new file",
@@ -140,17 +89,29 @@ pub(super) fn recognize(
             ));
         }
         let mut state = state.clone();
+        state.identity.is_rotated_out = false;
         if successor.is_some() {
             state.identity.path.clear();
         }
         gone.push(state);
     }
-    let resumed = table
-        .files
-        .iter()
-        .zip(known)
-        .map(|(file, state)| state.map(|state| resume(file, state)).transpose());
-    Ok(Recognized { known: resumed.collect::<Result<_, _>>()?, gone })
+    let go_on = |(index, (file, state)): (usize, (InputFile, Option<&FileState>))| {
+        let Some(state) = state else { return Ok((file, None)) };
+        let mut state = match short_copies.contains(&index) {
+            true => FileState { identity: Identity::of(&file)?, cursor: at_end(&file, state) },
+            false => resume(&file, state)?,
+        };
+        state.identity.is_rotated_out = index >= listed && !state.identity.is_archive;
+        Ok((file, Some(state)))
+    };
+    let files = files.into_iter().zip(known).enumerate().map(go_on);
+    Ok(Recognized { files: files.collect::<Result<_, Error>>()?, gone })
+}
+
+/// Whether rotation could have made the name `copy` from `original`.
+pub(super) fn is_named_after(copy: &Path, original: &Path) -> bool {
+    let stem = original.file_stem().unwrap_or_default().as_encoded_bytes();
+    copy.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(stem))
 }
 
 fn find_renamed<'a>(
@@ -171,19 +132,27 @@ fn find_renamed<'a>(
     for needs_sure_sign in [true, false].into_iter().filter(|_| !lengths.is_empty()) {
         for (file, known) in files.iter().zip(known.iter_mut()).filter(|(_, known)| known.is_none())
         {
-            let head = read_at(&file.path, 0, HEAD_BYTES).map_err(Error::io(&file.path))?;
+            // A file that cannot be read is reported when its turn comes.
+            let head = head_of(file).unwrap_or_default();
             let heads = lengths
                 .iter()
                 .filter_map(|&length| Some(Fingerprint::of_bytes(head.get(..length as usize)?)));
             for &index in heads.filter_map(|head| by_head.get(&head)).flatten().rev() {
                 let Some(FileState { identity, cursor }) = lost[index] else { continue };
                 let old = Path::new(&identity.path);
-                let is_sure =
-                    identity.is_same_node(&file.path) || old.file_name() == file.path.file_name();
-                // Copied away and emptied, or copied and deleted.
+                let name = old.file_name();
+                let has_its_name = name == file.path.file_name()
+                    || (file.is_archive() && name == file.path.file_stem());
+                let is_sure = match cursor.rows {
+                    0 => identity.is_untouched(file),
+                    _ => has_its_name || identity.is_same_node(&file.path),
+                };
+                // Copied away and emptied, or copied or compressed, and deleted.
                 let is_likely = !by_name
                     && cursor.rows > 0
-                    && (old.exists() || file.bytes == identity.content.length);
+                    && (old.exists()
+                        || file.bytes == identity.content.length
+                        || (file.is_archive() && !identity.is_archive));
                 if (is_sure || (is_likely && !needs_sure_sign)) && identity.begins(file)? {
                     *known = lost[index].take();
                     break;
@@ -196,69 +165,79 @@ fn find_renamed<'a>(
 
 /// Looks for a log in its old folder, under a name that is not among the inputs.
 fn find_beside(
-    state: &FileState,
+    FileState { identity, cursor }: &FileState,
+    model: &InputFile,
     inputs: &HashMap<String, usize>,
 ) -> Result<Option<InputFile>, Error> {
-    let old = Path::new(&state.identity.path);
-    let stem = old.file_stem().unwrap_or_default().as_encoded_bytes();
+    let old = Path::new(&identity.path);
     let entries =
         old.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
-    let paths = entries
-        .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(stem))
-        .map(|entry| entry.path());
-    for path in
-        paths.filter(|path: &PathBuf| path.is_file() && !inputs.contains_key(&absolute(path)))
-    {
-        let bytes = fs::metadata(&path).map_err(Error::io(&path))?.len();
-        let file = InputFile::new(path, bytes);
-        if state.identity.begins(&file)? {
+    let mut paths: Vec<PathBuf> = entries
+        .map(|entry| entry.path())
+        .filter(|path| is_named_after(path, old) && !inputs.contains_key(&absolute(path)))
+        .filter(|path| cursor.rows > 0 || identity.is_same_node(path))
+        .collect();
+    // A log comes before the archive that is being made of it.
+    paths.sort_by(|a, b| (a != old, a).cmp(&(b != old, b)));
+    for file in paths.into_iter().filter_map(|path| model.sibling(path)) {
+        if identity.begins(&file)? {
             return Ok(Some(file));
         }
     }
     Ok(None)
 }
 
+/// Whether `file` is the copy of a log that was then emptied, made before the last rows that were read.
+fn is_short_copy(FileState { identity, cursor }: &FileState, file: &InputFile) -> bool {
+    let old = Path::new(&identity.path);
+    is_named_after(&file.path, old)
+        && file.bytes < identity.content.length
+        && cursor.is_finished
+        && identity.is_same_node(old)
+        && !identity.is_same_node(&file.path)
+        && !file.is_archive()
+        && identity.has_head_of(file)
+}
+
+fn at_end(file: &InputFile, state: &FileState) -> Cursor {
+    Cursor { offset: file.bytes, bytes: file.bytes, has_tail: false, ..state.cursor.clone() }
+}
+
 /// Whether `file` took over the name of a log that was deleted: it is another file, with later rows.
+/// A followed log may also be emptied in place.
 fn is_next_log(table: &Table, file: &InputFile, old: &FileState) -> Result<bool, Error> {
-    if old.identity.is_same_node(&file.path) || old.cursor.clock.now() == NO_TIME {
+    let has_same_head = old.identity.has_head_of(file);
+    if file.may_grow {
+        return Ok(!has_same_head || file.bytes < old.identity.content.length);
+    } else if old.identity.is_same_node(&file.path) || old.cursor.clock.now() == NO_TIME {
         return Ok(false);
     }
-    let start = lowest(&first_times(table, file)?);
-    let has_same_head = old.identity.head.begins(&file.path).map_err(Error::io(&file.path))?;
+    let start = lowest(&first_times(table, file, 0)?);
     Ok(!has_same_head
         && (start > old.cursor.clock.now() || (start == END_OF_TIME && file.bytes < HEAD_BYTES)))
 }
 
-/// Reopens a file that has grown.
+/// Reopens a file that has grown, or whose last record need no longer wait.
 fn resume(file: &InputFile, state: &FileState) -> Result<FileState, Error> {
-    let identity = match state.identity.is_untouched(file) {
-        true => Identity { path: absolute(&file.path), ..state.identity.clone() },
-        false => Identity::of(file)?,
-    };
-    let (mut cursor, old_length) = (state.cursor.clone(), state.identity.content.length);
-    if cursor.is_finished && file.bytes > old_length {
-        let seam =
-            read_at(&file.path, old_length.saturating_sub(1), 2).map_err(Error::io(&file.path))?;
+    let (identity, mut cursor) = (state.identity.renewed(file)?, state.cursor.clone());
+    let has_changed = identity.content != state.identity.content;
+    if cursor.is_finished && (has_changed || (cursor.has_tail && !file.may_grow)) {
+        let mut seam = Vec::new();
+        file.read_text(cursor.offset.saturating_sub(1), 2, &mut seam)?;
         cursor = match seam[..] {
             _ if cursor.rows == 0 => Cursor::default(),
-            [b'\r', b'\n'] => Cursor { line: cursor.line - 1, ..cursor },
-            [b'\n' | b'\r', _] => cursor,
-            [_, b'\n' | b'\r'] => Cursor { line: cursor.line - 1, ..cursor },
+            [] | [_] => cursor,
+            [b'\r', b'\n'] => Cursor { line: cursor.line - 1, ..cursor }.reopened(),
+            [b'\n' | b'\r', _] => cursor.reopened(),
+            [_, b'\n' | b'\r'] => Cursor { line: cursor.line - 1, ..cursor }.reopened(),
             _ => {
                 let line = cursor.line - 1;
                 return Err(file.error(format!(
-                    "line {line} was only half written when the checkpoint read it as a row"
+                    "line {line} was only half written when the checkpoint read it as a row; \
+                     read a log that is being written with --follow, which waits for a line's end"
                 )));
             }
         };
-        (cursor.block, cursor.is_finished) = (cursor.offset / BLOCK_BYTES, false);
     }
     Ok(FileState { identity, cursor })
-}
-
-fn read_at(path: &Path, offset: u64, length: u64) -> io::Result<Vec<u8>> {
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-    file.seek(SeekFrom::Start(offset))?;
-    file.take(length).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

@@ -1,51 +1,14 @@
 //! What the runtime asks of an input.
 
 use std::any::Any;
-use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+use super::InputFile;
 use crate::runtime::{Error, Place, Reason, Reject, Rows};
 use crate::time::Duration;
 
 /// Files are cut at multiples of this, which keeps a block and its columns in a core's cache.
 pub(super) const BLOCK_BYTES: u64 = 128 << 10;
-
-#[derive(Clone)]
-pub(crate) struct InputFile {
-    pub path: PathBuf,
-    /// The length when the job began. Later bytes are not read.
-    pub bytes: u64,
-    notes: Arc<OnceLock<Box<dyn Any + Send + Sync>>>,
-}
-
-impl InputFile {
-    pub fn new(path: PathBuf, bytes: u64) -> Self {
-        Self { path, bytes, notes: Arc::default() }
-    }
-
-    /// What the file's source has worked out about it, such as its header. `find` runs until it succeeds.
-    pub fn notes<T: Any + Send + Sync>(
-        &self,
-        find: impl FnOnce() -> Result<T, Error>,
-    ) -> Result<&T, Error> {
-        if self.notes.get().is_none() {
-            let found = find()?;
-            self.notes.get_or_init(|| Box::new(found));
-        }
-        Ok(self.notes.get().and_then(|notes| notes.downcast_ref()).expect("a file has one source"))
-    }
-
-    /// The extension under any `.gz` or `.zst`, in lower case.
-    pub fn format_extension(&self) -> Option<String> {
-        let name = self.path.file_name()?.to_str()?.to_ascii_lowercase();
-        let name = name.strip_suffix(".gz").or(name.strip_suffix(".zst")).unwrap_or(&name);
-        Some(name.rsplit_once('.')?.1.to_owned())
-    }
-
-    pub fn error(&self, problem: String) -> Error {
-        Error::BadFile { file: self.path.display().to_string(), problem }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Start {
@@ -193,6 +156,7 @@ pub(super) type AnyParsed = Parsed<Box<dyn AnyRows>>;
 pub(crate) struct Table {
     pub name: String,
     pub settings: TableSettings,
+    /// As they were when the job began.
     pub files: Vec<InputFile>,
     pub(super) read: Box<dyn Fn(&InputFile, Cut) -> Result<AnyParsed, Error> + Send + Sync>,
 }

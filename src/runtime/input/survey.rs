@@ -4,70 +4,98 @@
 use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::identity::Identity;
 use super::position::{Cursor, FileState};
-use super::recognize::Identity;
 use super::source::{BLOCK_BYTES, Table};
 use super::{Cut, Extent, InputFile, Rules, Start};
 use crate::runtime::Error;
 use crate::time::clock::{Clock, GAP_ROWS};
 use crate::time::{END_OF_TIME, NO_TIME};
 
-const GLANCE_BYTES: u64 = 2048;
+const GLANCE_BYTES: u64 = 1024;
 
 pub(super) struct Survey {
+    pub file: InputFile,
     pub cursor: Cursor,
-    /// Only with a checkpoint.
+    /// Only with a checkpoint, or for a followed file.
     pub identity: Option<Identity>,
     /// For an exact watermark: by block number, the lowest time in that block or any later one.
     pub lowest_from: Vec<i64>,
 }
 
-/// One survey for each file of `table`. `known` is what a checkpoint has of each, if there is one.
+/// One survey for each of the `files` of `table`, which come with what is known of them.
 pub(super) fn survey(
     table: &Table,
-    known: Option<Vec<Option<FileState>>>,
+    files: Vec<(InputFile, Option<FileState>)>,
+    identifies: bool,
     rules: Rules,
     threads: usize,
 ) -> Result<Vec<Survey>, Error> {
-    let files: Vec<_> = table.files.iter().enumerate().collect();
-    let glance = |&(index, file): &(usize, &InputFile)| {
-        let (mut cursor, identity) = match known.as_ref().map(|known| known[index].clone()) {
-            Some(Some(FileState { identity, cursor })) => (cursor, Some(identity)),
-            Some(None) => (Cursor::default(), Some(Identity::of(file)?)),
-            None => (Cursor::default(), None),
+    let glance = |(file, known): &(InputFile, Option<FileState>)| {
+        let (mut cursor, identity) = match known.clone() {
+            Some(FileState { identity, cursor }) => (cursor, Some(identity)),
+            None => (Cursor::default(), identifies.then(|| Identity::of(file)).transpose()?),
         };
-        if !cursor.is_finished && cursor.clock.now() == NO_TIME {
-            cursor.clock = Clock::before(&first_times(table, file)?);
+        if !cursor.is_finished {
+            file.inspect()?;
+            start_clock(table, file, &mut cursor)?;
         }
-        Ok(Survey { cursor, identity, lowest_from: Vec::new() })
+        file.close();
+        Ok(Survey { file: file.clone(), cursor, identity, lowest_from: Vec::new() })
     };
     let mut surveys =
         in_parallel(&files, threads, glance).into_iter().collect::<Result<Vec<_>, Error>>()?;
+    let mut unfinished: Vec<_> = surveys.iter_mut().filter(|it| !it.cursor.is_finished).collect();
     if rules.exact && table.settings.has_clock() {
-        let unread = |file: &InputFile, cursor: &Cursor| {
-            cursor.block..if cursor.is_finished { 0 } else { file.bytes / BLOCK_BYTES + 1 }
-        };
-        let blocks = table.files.iter().zip(&surveys).flat_map(|(file, survey)| {
-            unread(file, &survey.cursor).map(move |number| (file, number))
-        });
-        let guess = |&(file, number): &(&InputFile, u64)| {
-            lowest_in(table, file, Cut::block(number, None)).ok()
-        };
-        let mut guesses = in_parallel(&blocks.collect::<Vec<_>>(), threads, guess).into_iter();
-        for (file, survey) in
-            table.files.iter().zip(&mut surveys).filter(|(_, survey)| !survey.cursor.is_finished)
-        {
-            let guesses: Vec<_> =
-                guesses.by_ref().take(unread(file, &survey.cursor).count()).collect();
-            survey.lowest_from = verify(table, file, &survey.cursor, &guesses)?;
-        }
+        look_ahead(table, &mut unfinished, threads)?;
     }
+    unfinished.iter().for_each(|survey| survey.file.keep_from(survey.cursor.offset));
     Ok(surveys)
 }
 
-/// The first few times that are not NULL.
-pub(super) fn first_times(table: &Table, file: &InputFile) -> Result<Vec<i64>, Error> {
-    let (mut found, mut start, mut length) = (Vec::new(), 0, GLANCE_BYTES);
+/// Finds each file's lowest times: a plain file's block by block, and a decoded one's in order.
+fn look_ahead(table: &Table, surveys: &mut [&mut Survey], threads: usize) -> Result<(), Error> {
+    let unread = |Survey { file, cursor, .. }: &Survey| {
+        cursor.block..if file.decoded().is_some() { 0 } else { file.bytes / BLOCK_BYTES + 1 }
+    };
+    let blocks = surveys.iter().flat_map(|it| unread(it).map(move |number| (&it.file, number)));
+    let guess =
+        |&(file, number): &(&InputFile, u64)| lowest_in(table, file, Cut::block(number, None)).ok();
+    let mut guesses = in_parallel(&blocks.collect::<Vec<_>>(), threads, guess).into_iter();
+    let guessed: Vec<(_, Vec<_>)> = surveys
+        .iter()
+        .map(|it| (it, guesses.by_ref().take(unread(it).count()).collect()))
+        .collect();
+    let lowest = in_parallel(&guessed, threads, |(survey, guesses)| {
+        let lowest_from = verify(table, &survey.file, &survey.cursor, guesses);
+        survey.file.close();
+        lowest_from
+    });
+    for (survey, lowest_from) in surveys.iter_mut().zip(lowest) {
+        survey.lowest_from = lowest_from?;
+    }
+    Ok(())
+}
+
+/// Starts the clock of a file that has had no time so far.
+pub(super) fn start_clock(
+    table: &Table,
+    file: &InputFile,
+    cursor: &mut Cursor,
+) -> Result<(), Error> {
+    if cursor.clock.now() == NO_TIME && (table.settings.has_clock() || cursor.offset == 0) {
+        cursor.clock = Clock::before(&first_times(table, file, cursor.offset)?);
+    }
+    Ok(())
+}
+
+/// The first few times from `start` on that are not NULL.
+pub(super) fn first_times(
+    table: &Table,
+    file: &InputFile,
+    mut start: u64,
+) -> Result<Vec<i64>, Error> {
+    let (mut found, mut length) = (Vec::new(), GLANCE_BYTES);
     loop {
         let parsed = (table.read)(file, Cut { start: Start::Exact(start), until: start + length })?;
         found.extend(
@@ -135,8 +163,7 @@ fn in_parallel<T: Sync, R: Send>(
         claims.map_while(|number| Some((number, run(tasks.get(number)?)))).collect()
     };
     let mut results = std::thread::scope(|scope| {
-        let helpers: Vec<_> =
-            (1..threads.min(tasks.len() / 8)).map(|_| scope.spawn(work)).collect();
+        let helpers: Vec<_> = (1..threads.min(tasks.len())).map(|_| scope.spawn(work)).collect();
         let mut results = work();
         for helper in helpers {
             results.extend(helper.join().unwrap_or_else(|panic| resume_unwind(panic)));

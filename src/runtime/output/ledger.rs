@@ -2,10 +2,11 @@
 //!
 //! A commit makes every output durable, then replaces the manifest, then shows the new part files.
 //! A crash before the manifest leaves rows that the next run cuts off, and one after it leaves part
-//! files that the next run shows. Without a checkpoint the only commit is at the end.
+//! files that the next run shows. Without a checkpoint the only commit is at the end, unless
+//! the input is live.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -35,6 +36,8 @@ pub(crate) struct Ledger<'job> {
     running: Option<(RejectsFile, Tally<'job>)>,
     /// By output, the rows of the batch that closed everything.
     provisional_rows: Vec<u64>,
+    is_live: bool,
+    has_published: bool,
 }
 
 /// One process's part of a commit.
@@ -73,6 +76,8 @@ impl<'job> Ledger<'job> {
             rejects_place,
             running: None,
             provisional_rows,
+            is_live: job.is_live(tables),
+            has_published: false,
         };
         let stored = stored.flatten();
         let is_fresh = stored.is_none();
@@ -94,6 +99,17 @@ impl<'job> Ledger<'job> {
     /// The checkpoint to go on from, if the job has one.
     pub fn stored(&self) -> Option<&Manifest> {
         self.job.checkpoint.as_ref().map(|_| &self.manifest)
+    }
+
+    /// Every file and folder that the job may write.
+    pub fn written_paths(&self) -> Vec<PathBuf> {
+        let outputs = self.outputs.iter().filter_map(|output| output.sink.path());
+        let others = self.job.progress.iter().chain(&self.job.checkpoint).map(PathBuf::as_path);
+        outputs.chain(others).map(Path::to_owned).chain(self.rejects_place.path(0)).collect()
+    }
+
+    pub fn holds_rows_back(&self) -> bool {
+        self.outputs.iter().any(|output| output.sink.holds_rows_back())
     }
 
     fn claim(&self, mut manifest: Manifest, tables: &[Table]) -> Result<Manifest, Error> {
@@ -122,6 +138,7 @@ impl<'job> Ledger<'job> {
     fn writing(&self, manifest: &Manifest) -> Writing {
         Writing {
             is_durable: self.job.checkpoint.is_some(),
+            is_live: self.is_live,
             overwrite: self.job.overwrite,
             first_batch: manifest.batch,
             process: (self.peers.processes() > 1).then(|| self.peers.process()),
@@ -181,6 +198,7 @@ impl<'job> Ledger<'job> {
         tally.count(end, output_rows, &rejects, self.board.sizes())?;
         match &end.checkpoint {
             Some(input) => self.commit(Some((end.batch + 1, input))),
+            None if end.publishes => self.commit(None),
             None => Ok(()),
         }
     }
@@ -224,12 +242,13 @@ impl<'job> Ledger<'job> {
         self.record(shares, cut);
         match &mut self.folder {
             Some(folder) => folder.commit(&self.manifest)?,
-            None if self.peers.is_first() => {
+            None if self.peers.is_first() && !self.has_published => {
                 self.outputs.iter().try_for_each(|output| output.sink.clear_earlier_run())?
             }
             None => {}
         }
         self.peers.gather(())?;
+        self.has_published = true;
         self.outputs.iter_mut().try_for_each(|output| output.sink.publish())
     }
 

@@ -57,7 +57,7 @@ fn check_apart(inputs: &[&Path], outputs: &[&Path]) -> Result<(), Error> {
 }
 
 /// The path without links or `..`, as far as it exists.
-pub(super) fn resolve(path: &Path) -> PathBuf {
+pub(crate) fn resolve(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let resolved = path.ancestors().find_map(|ancestor| {
         Some(ancestor.canonicalize().ok()?.join(path.strip_prefix(ancestor).ok()?))

@@ -48,6 +48,11 @@ pub(crate) trait Sink: Send + 'static {
         Ok(())
     }
 
+    /// Whether rows of live input show only once they are published.
+    fn holds_rows_back(&self) -> bool {
+        false
+    }
+
     /// Whether the processes of a cluster would all write to one file.
     fn is_shared_by_processes(&self) -> bool {
         false
@@ -59,6 +64,8 @@ pub(crate) trait Sink: Send + 'static {
 pub(crate) struct Writing {
     /// Whether there is a checkpoint.
     pub is_durable: bool,
+    /// Whether the input is live, so that rows are to show as they come.
+    pub is_live: bool,
     pub overwrite: bool,
     pub first_batch: u64,
     /// This process, if there are several.

@@ -76,6 +76,7 @@ impl<'job> Tally<'job> {
         summary.bad_rows += report.bad_rows;
         summary.no_time_rows += report.no_time_rows;
         (summary.stray_rows, summary.strays) = (end.stray_rows, end.strays.clone());
+        summary.unfinished_records.clone_from(&end.unfinished_records);
         (summary.bytes_read, summary.bytes_total, summary.interrupted) =
             (end.bytes_read, end.bytes_total, end.interrupted);
 
@@ -87,12 +88,13 @@ impl<'job> Tally<'job> {
         if let Some(observe) = &self.job.observer {
             observe(&report, &self.summary);
         }
-        self.check_lateness()
+        self.check_lateness(end.is_live)
     }
 
     /// The limit is a share of the whole input, whose rows are estimated from its size.
-    fn check_lateness(&self) -> Result<(), Error> {
-        let by_default = (self.job.batching == Batching::Bytes).then_some(DEFAULT_MAX_LATE_PERCENT);
+    fn check_lateness(&self, is_live: bool) -> Result<(), Error> {
+        let is_default_replay = self.job.batching == Batching::Bytes && !is_live;
+        let by_default = is_default_replay.then_some(DEFAULT_MAX_LATE_PERCENT);
         let Some(percent) = self.job.max_late.or(by_default) else { return Ok(()) };
         let Summary { late_rows: late, input_rows: read, bytes_read, bytes_total, .. } =
             self.summary;

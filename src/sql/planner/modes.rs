@@ -69,8 +69,8 @@ impl Checker {
         if !closes && mode == Mode::Append && self.settings.keep_open {
             return refuse(
                 step.span,
-                "no watermark closes these groups, so in append mode with --keep-open they would \
-                 never come out",
+                "no watermark closes these groups, so in append mode with --keep-open or --follow \
+                 they would never come out",
                 format!("use --mode update or --mode complete, or {bounded_form}"),
             );
         }

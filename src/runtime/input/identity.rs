@@ -1,0 +1,130 @@
+//! Knows a file again after it has grown, been renamed or been compressed.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read};
+use std::path::Path;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::InputFile;
+use super::text::{read_at, unpack};
+use crate::runtime::Error;
+use crate::runtime::checkpoint::Fingerprint;
+
+pub(super) const HEAD_BYTES: u64 = 512;
+
+/// A file as a run found it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    /// Absolute. Empty once another file has taken its name.
+    pub path: String,
+    pub(super) content: Fingerprint,
+    /// Its first bytes, decompressed, to find it quickly under another name.
+    pub(super) head: Fingerprint,
+    pub(super) is_archive: bool,
+    /// Whether it lies outside the table's path, where a rotation moved it.
+    pub(super) is_rotated_out: bool,
+    modified: Option<SystemTime>,
+    /// What a rename keeps: the inode, and the time of creation.
+    node: (u64, Option<SystemTime>),
+}
+
+impl Identity {
+    pub(super) fn of(file: &InputFile) -> Result<Self, Error> {
+        let identify = || {
+            let metadata = fs::metadata(&file.path)?;
+            Ok(Self {
+                path: absolute(&file.path),
+                content: Fingerprint::of(&file.path, file.bytes)?,
+                head: Fingerprint::of_bytes(&head_of(file)?),
+                is_archive: file.is_archive(),
+                is_rotated_out: false,
+                modified: metadata.modified().ok(),
+                node: node(&metadata),
+            })
+        };
+        identify().map_err(Error::io(&file.path))
+    }
+
+    /// The same file, as it is now.
+    pub(super) fn renewed(&self, file: &InputFile) -> Result<Self, Error> {
+        match self.is_untouched(file) {
+            true => Ok(Self { path: absolute(&file.path), ..self.clone() }),
+            false => Self::of(file),
+        }
+    }
+
+    pub(super) fn is_untouched(&self, file: &InputFile) -> bool {
+        let is_same = |metadata: Metadata| {
+            self.modified.is_some()
+                && metadata.modified().ok() == self.modified
+                && node(&metadata) == self.node
+        };
+        file.bytes == self.content.length && fs::metadata(&file.path).is_ok_and(is_same)
+    }
+
+    /// Whether `file` is this one, perhaps with more at its end, and perhaps compressed since.
+    pub(super) fn begins(&self, file: &InputFile) -> Result<bool, Error> {
+        let begins = if self.is_untouched(file) {
+            Ok(true)
+        } else if !self.has_head_of(file) {
+            Ok(false)
+        } else if self.is_archive {
+            self.content.begins(&file.path).map(|same| same && file.bytes >= self.content.length)
+        } else {
+            unpacks_to(file, self.content)
+        };
+        begins.map_err(Error::io(&file.path))
+    }
+
+    pub(super) fn has_head_of(&self, file: &InputFile) -> bool {
+        let is_ours = |head: Vec<u8>| {
+            head.get(..self.head.length as usize).map(Fingerprint::of_bytes) == Some(self.head)
+        };
+        head_of(file).is_ok_and(is_ours)
+    }
+
+    pub(super) fn is_same_node(&self, path: &Path) -> bool {
+        fs::metadata(path).is_ok_and(|metadata| node(&metadata) == self.node)
+    }
+
+    /// Whether `file`, of which this was taken, has been neither moved away nor emptied since.
+    pub(super) fn is_in_place(&self, file: &InputFile) -> bool {
+        let is_same = |now: Metadata| node(&now) == self.node && now.len() >= file.bytes;
+        fs::metadata(&file.path).is_ok_and(is_same) && (self.is_archive || self.has_head_of(file))
+    }
+}
+
+pub(super) fn head_of(file: &InputFile) -> io::Result<Vec<u8>> {
+    if !file.is_archive() {
+        return read_at(&file.path, 0, HEAD_BYTES.min(file.bytes));
+    }
+    let mut head = Vec::new();
+    unpack(File::open(&file.path)?)?.take(HEAD_BYTES).read_to_end(&mut head).map(|_| head)
+}
+
+/// Whether `file`, once decompressed if it is an archive, starts with `content`.
+pub(super) fn unpacks_to(file: &InputFile, content: Fingerprint) -> io::Result<bool> {
+    if !file.is_archive() {
+        return Ok(file.bytes >= content.length && content.begins(&file.path)?);
+    }
+    let (mut stream, mut position) = (unpack(File::open(&file.path)?)?, 0);
+    content.matches(|start, sample| {
+        io::copy(&mut stream.by_ref().take(start - position), &mut io::sink())?;
+        position = start + sample.len() as u64;
+        stream.read_exact(sample)
+    })
+}
+
+fn node(metadata: &Metadata) -> (u64, Option<SystemTime>) {
+    #[cfg(unix)]
+    let inode = std::os::unix::fs::MetadataExt::ino(metadata);
+    #[cfg(not(unix))]
+    let inode = 0;
+    (inode, metadata.created().ok())
+}
+
+pub(super) fn absolute(path: &Path) -> String {
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned()).to_string_lossy().into_owned()
+}
