@@ -26,7 +26,10 @@ fn archives_give_the_same_rows_in_the_same_batches() {
     for flags in ["", "--batch-rows 999", "--batch-rows 5000 --watermark exact"] {
         let flags = format!("{flags} --batch-column b");
         let expected = plain.run(&flags).succeeds().stdout;
-        assert!(packed.run(&format!("{flags} --workers 4")).succeeds().stdout == expected, "{flags}");
+        assert!(
+            packed.run(&format!("{flags} --workers 4")).succeeds().stdout == expected,
+            "{flags}"
+        );
     }
 }
 

@@ -86,7 +86,10 @@ impl<'a> Running<'a> {
 
     fn interrupt(&mut self) -> Outcome {
         let _open_input = self.child.stdin.take();
-        Command::new("sh").args(["-c", &format!("kill -INT {}", self.child.id())]).status().unwrap();
+        Command::new("sh")
+            .args(["-c", &format!("kill -INT {}", self.child.id())])
+            .status()
+            .unwrap();
         self.end().succeeds()
     }
 }
@@ -188,7 +191,8 @@ fn following_finds_new_files_and_appended_rows() {
 fn rotation_loses_and_repeats_nothing() {
     for path in ["in", "in/app.log"] {
         let scratch = job(&format!("path = '{path}'"), ALL);
-        let [app, first, second] = ["", ".1", ".2"].map(|end| scratch.path(&format!("in/app.log{end}")));
+        let [app, first, second] =
+            ["", ".1", ".2"].map(|end| scratch.path(&format!("in/app.log{end}")));
         scratch.write("in/app.log", log(0..50));
         let mut run = Running::start(&scratch, "--follow");
         run.shows("stdout", &log(0..50));
@@ -228,14 +232,17 @@ fn a_log_may_be_rotated_while_it_is_read() {
     fs::rename(scratch.path("app.log"), scratch.path("app.log.1")).unwrap();
     scratch.write("app.log", log(300_000..300_010));
     let expected = log(0..300_010);
-    assert!(run.until("stdout", |text| text.len() >= expected.len()).interrupt().stdout == expected);
+    assert!(
+        run.until("stdout", |text| text.len() >= expected.len()).interrupt().stdout == expected
+    );
 }
 
 #[test]
 fn following_with_a_checkpoint_is_exactly_once_through_kills() {
     for output in ["out.csv", "out/"] {
         let scratch = job("path = 'app.log'", ALL);
-        let flags = format!("--follow --checkpoint state --checkpoint-every 30ms --output {output}");
+        let flags =
+            format!("--follow --checkpoint state --checkpoint-every 30ms --output {output}");
         let (text, mut rng) = (log(0..400), StdRng::seed_from_u64(8));
         let mut rest = &text[..];
         scratch.write("app.log", "");

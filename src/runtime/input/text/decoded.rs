@@ -42,7 +42,7 @@ pub(crate) struct Decoded {
 
 enum State {
     Closed,
-    Open(Decoder, #[expect(dead_code, reason = "held until it is dropped")] Permit),
+    Open(Decoder, Permit),
     Spilled(TempPath, u64),
 }
 
