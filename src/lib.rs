@@ -44,10 +44,11 @@ mod state;
 pub mod time;
 
 pub use events::{
-    Events, Input, IntoEvents, Keyed, Persist, Row, RunningResults, SeenKeys, Table, Windowed,
-    folds,
+    Events, InOrder, Input, IntoEvents, JoinRow, Joined, Keyed, Persist, Row, RunningResults,
+    SeenKeys, Sessioned, Table, Windowed, folds,
 };
 pub use io::{Csv, Destination, JsonLines, Output};
+pub use operators::{Context, Wake};
 pub use runtime::{
     BatchReport, Batching, Checkpoint, Cluster, Error, FilePosition, Job, JobScope, Mode, Monitor,
     Place, Reason, Reject, Stray, Summary, WatermarkOverride,

@@ -71,8 +71,8 @@ impl<D: Storable + Data + Hash> Persist for VecCollection<'_, Time, D> {
 /// Brings a stock collection to ebbtide's operators and sinks.
 ///
 /// A batch's updates are summed and passed on when the batch is complete. A retraction that is left
-/// is an [`Error::Retraction`](crate::Error::Retraction) at any operator or output that cannot take
-/// a row back. Of rows that tie in one batch, the winner depends on their values alone.
+/// is an [`Error::Retraction`](crate::Error::Retraction) at any operator, fold or output that cannot
+/// take a row back. Of rows that tie in one batch, the winner depends on their values alone.
 pub trait IntoEvents<'scope, D: Row> {
     /// Gives the rows event times, and a watermark `delay` behind the highest so far.
     fn watermark<T: Into<Option<Timestamp>>>(

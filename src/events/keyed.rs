@@ -8,10 +8,11 @@ use differential_dataflow::operators::arrange::{Arranged, TraceAgent};
 use super::deduplicate::event_times;
 use super::folds::Fold;
 use super::{Events, Row, Timing, type_name};
+use crate::operators::accumulators::Count;
 use crate::operators::{Aggregate, Aggregation, Grouping};
-use crate::runtime::{Block, Error, Mode, meaning};
+use crate::runtime::{Block, Error, Meaning, Mode, meaning};
 use crate::state::{Entries, SegmentTrace, Storable};
-use crate::time::{Window, Windows};
+use crate::time::{Calendar, Window, Windows};
 
 /// By key, each open window and its result so far.
 pub type RunningResults<'scope, K, O> = Arranged<'scope, TraceAgent<SegmentTrace<K, (Window, O)>>>;
@@ -30,9 +31,9 @@ impl<'scope, D: Row> Events<'scope, D> {
 /// Rows grouped by key.
 #[must_use = "grouped rows do nothing until they are aggregated"]
 pub struct Keyed<'scope, D: Row, KeyOf> {
-    events: Events<'scope, D>,
-    key: KeyOf,
-    mode: Mode,
+    pub(super) events: Events<'scope, D>,
+    pub(super) key: KeyOf,
+    pub(super) mode: Mode,
 }
 
 impl<'scope, D: Row, K: Storable + Data + Hash, KeyOf: Fn(&D) -> K + 'static>
@@ -45,7 +46,12 @@ impl<'scope, D: Row, K: Storable + Data + Hash, KeyOf: Fn(&D) -> K + 'static>
 
     /// Divides each key's rows among windows of event time.
     pub fn window(self, windows: Windows) -> Windowed<'scope, D, KeyOf> {
-        Windowed { keyed: self, windows }
+        Windowed { keyed: self, grouping: Grouping::Windows(windows) }
+    }
+
+    /// Divides each key's rows among local days, weeks or months.
+    pub fn calendar_window(self, calendar: Calendar) -> Windowed<'scope, D, KeyOf> {
+        Windowed { keyed: self, grouping: Grouping::Calendar(calendar) }
     }
 
     /// Folds all the rows of each key. No row is late and no state is freed; in append mode the
@@ -80,9 +86,20 @@ impl<'scope, D: Row, K: Storable + Data + Hash, KeyOf: Fn(&D) -> K + 'static>
         if grouping != Grouping::Whole {
             events.require_watermark(name);
         }
-        let meaning = meaning([("key type", type_name::<K>()), ("aggregates", fold.describe())]);
-        let aggregation = Folding { name: name.to_owned(), key, fold, value, rows: PhantomData };
-        (events, Aggregate { name, meaning, aggregation, grouping, watermarked: true, mode })
+        let aggregation = Folding::new(name, key, fold, value, ());
+        let (meaning, takes_retractions) = (aggregation.meaning(), mode != Mode::Update);
+        (
+            events,
+            Aggregate {
+                name,
+                meaning,
+                aggregation,
+                grouping,
+                watermarked: true,
+                mode,
+                takes_retractions,
+            },
+        )
     }
 }
 
@@ -92,10 +109,13 @@ impl<'scope, D: Row, K: Storable + Data + Hash, KeyOf: Fn(&D) -> K + 'static>
 /// It still counts in the others, and goes to the rejects once. A row with no time is in no window,
 /// and goes there too. A window's state is freed when the watermark reaches its end. Complete mode
 /// is the exception: it finds no row late, and frees nothing.
+///
+/// Except in update mode, rows can be taken back if the fold can be undone, as counts, sums, means,
+/// spreads and sets can.
 #[must_use = "grouped rows do nothing until they are aggregated"]
 pub struct Windowed<'scope, D: Row, KeyOf> {
     keyed: Keyed<'scope, D, KeyOf>,
-    windows: Windows,
+    grouping: Grouping,
 }
 
 impl<'scope, D: Row, K: Storable + Data + Hash, KeyOf: Fn(&D) -> K + 'static>
@@ -113,8 +133,8 @@ impl<'scope, D: Row, K: Storable + Data + Hash, KeyOf: Fn(&D) -> K + 'static>
         name: &str,
         fold: F,
     ) -> Events<'scope, (K, (Window, F::Output))> {
-        let Self { keyed, windows } = self;
-        keyed.results(name, fold, Grouping::Windows(windows), with_window(windows))
+        let Self { keyed, grouping } = self;
+        keyed.results(name, fold, grouping, with_window(grouping))
     }
 
     /// Offers the state itself to stock operators: the result so far of every open window.
@@ -123,29 +143,40 @@ impl<'scope, D: Row, K: Storable + Data + Hash, KeyOf: Fn(&D) -> K + 'static>
         name: &str,
         fold: F,
     ) -> RunningResults<'scope, K, F::Output> {
-        let Self { keyed, windows } = self;
-        let (events, aggregate) =
-            keyed.plan(name, fold, Grouping::Windows(windows), with_window(windows));
-        let scope = events.blocks.scope();
+        let Self { keyed, grouping } = self;
+        let (events, aggregate) = keyed.plan(name, fold, grouping, with_window(grouping));
+        let (scope, aggregate) =
+            (events.blocks.scope(), Aggregate { takes_retractions: false, ..aggregate });
         let values = |results: Vec<(K, _)>| results.into_iter().map(|(_, value)| value).collect();
         aggregate.arrange(events.blocks, &events.monitor, values).import_named(scope, name)
     }
 }
 
-fn with_window<O>(windows: Windows) -> impl Fn(i64, O) -> (Window, O) {
-    move |start, result| (windows.starting_at(start), result)
+fn with_window<O>(grouping: Grouping) -> impl Fn(i64, O) -> (Window, O) {
+    move |time, result| (grouping.window(time).expect("the grouping has windows"), result)
 }
 
-/// Lifts a row-wise fold into an aggregation over columns.
-struct Folding<D, KeyOf, F, ValueOf> {
+/// Lifts a row-wise fold into an aggregation over columns. Only sessions have a `gap`.
+pub(super) struct Folding<D, KeyOf, F, ValueOf, Gap = ()> {
     name: String,
     key: KeyOf,
     fold: F,
     value: ValueOf,
+    pub gap: Gap,
     rows: PhantomData<D>,
 }
 
-impl<D, K, KeyOf, F, V, ValueOf> Aggregation for Folding<D, KeyOf, F, ValueOf>
+impl<D, K, KeyOf: Fn(&D) -> K, F: Fold<D>, ValueOf, Gap> Folding<D, KeyOf, F, ValueOf, Gap> {
+    pub fn new(name: &str, key: KeyOf, fold: F, value: ValueOf, gap: Gap) -> Self {
+        Self { name: name.to_owned(), key, fold, value, gap, rows: PhantomData }
+    }
+
+    pub fn meaning(&self) -> Meaning {
+        meaning([("key type", type_name::<K>()), ("aggregates", self.fold.describe())])
+    }
+}
+
+impl<D, K, KeyOf, F, V, ValueOf, Gap: 'static> Aggregation for Folding<D, KeyOf, F, ValueOf, Gap>
 where
     D: Row,
     K: Storable + Data + Hash,
@@ -156,7 +187,8 @@ where
 {
     type Input = Vec<D>;
     type Keys = Vec<K>;
-    type States = Vec<F::State>;
+    /// The count tells when all of a group's rows have been taken back.
+    type States = Vec<(Count, F::State)>;
     type Output = Vec<(K, V)>;
 
     fn shape(&self) -> Entries<Vec<K>, Self::States> {
@@ -182,14 +214,25 @@ where
         block: &Block<Vec<D>>,
     ) -> Result<(), Error> {
         for ((row, &group), &position) in block.rows.iter().zip(groups).zip(&block.positions) {
-            self.fold.add(&mut states[group as usize], row, position);
+            let (count, state) = &mut states[group as usize];
+            count.0 += 1;
+            self.fold.add(state, row, position);
         }
         Ok(())
     }
 
-    fn finish(&self, groups: &Entries<Vec<K>, Self::States>) -> Result<Self::Output, Error> {
-        let rows = groups.keys.iter().zip(&groups.times).zip(&groups.values);
-        rows.map(|((key, &time), state)| match self.fold.finish(state) {
+    fn is_empty(&self, states: &Self::States, group: usize) -> bool {
+        states[group].0.0 == 0
+    }
+
+    fn finish(
+        &self,
+        keys: &Vec<K>,
+        times: &[i64],
+        states: &Self::States,
+    ) -> Result<Self::Output, Error> {
+        let rows = keys.iter().zip(times).zip(states);
+        rows.map(|((key, &time), (_, state))| match self.fold.finish(state) {
             Ok(result) => Ok((key.clone(), (self.value)(time, result))),
             Err(overflow) => {
                 Err(Error::BadResult(format!("{}: {overflow} for the key {key:?}", self.name)))

@@ -4,14 +4,20 @@ mod collection;
 mod deduplicate;
 pub mod folds;
 mod input;
+mod join;
 mod keyed;
+mod process;
+mod session;
 
 use std::fmt::Debug;
 
 pub use self::collection::{IntoEvents, Persist};
 pub use self::deduplicate::SeenKeys;
 pub use self::input::{Input, Table};
+pub use self::join::{JoinRow, Joined};
 pub use self::keyed::{Keyed, RunningResults, Windowed};
+pub use self::process::InOrder;
+pub use self::session::Sessioned;
 use crate::operators::union;
 use crate::runtime::{Block, Blocks, Mode, Monitor, map_blocks};
 use crate::time::{Duration, NO_TIME, Timestamp};

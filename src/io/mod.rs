@@ -3,6 +3,8 @@
 pub(crate) mod cells;
 pub(crate) mod csv;
 mod destination;
+#[cfg(test)]
+mod faults;
 pub(crate) mod files;
 pub(crate) mod json;
 mod output;

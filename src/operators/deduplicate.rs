@@ -12,7 +12,7 @@ use std::rc::Rc;
 use differential_dataflow::operators::arrange::TraceAgent;
 use serde::{Deserialize, Serialize};
 
-use super::lateness::{Cutoffs, screen};
+use super::lateness::{Cutoffs, refuse_retraction, screen};
 use crate::runtime::{
     Addressed, Block, Blocks, Error, Meaning, Monitor, Rows, Stage, Stateful, add_stateful,
     map_blocks, meaning, send,
@@ -85,12 +85,15 @@ impl<K: Keys, KeysOf, TimesOf> Deduplication<'_, K, KeysOf, TimesOf> {
         let (operator, reporter, asked, mut ticket) =
             (name.to_owned(), monitor.clone(), Rc::clone(&waiting), 0);
         let questions = map_blocks(input, name, monitor, move |block: Block<R>, now| {
-            let (block, mut times) = match &times_of {
-                Some(times_of) => {
-                    screen(&operator, block, times_of, Cutoffs::at(now.inner), (&reporter, now))?
-                }
-                None => screen(&operator, block, no_times, Cutoffs::NONE, (&reporter, now))?,
-            };
+            refuse_retraction(&operator, &block)?;
+            let (block, mut times) =
+                match times_of.as_ref().map(|times_of| times_of(&block).into_owned()) {
+                    Some(times) => screen(block, times, Cutoffs::at(now.inner), (&reporter, now))?,
+                    None => {
+                        let times = vec![NO_TIME; block.len()];
+                        (block, times)
+                    }
+                };
             if let Retention::Within(_) = retention {
                 let untimed = times.iter_mut().filter(|time| **time == NO_TIME);
                 untimed.for_each(|time| *time = now.inner.max(NO_TIME + 1));
@@ -153,10 +156,6 @@ impl<K: Keys, KeysOf, TimesOf> Deduplication<'_, K, KeysOf, TimesOf> {
     }
 }
 
-fn no_times<R: Rows>(block: &Block<R>) -> Cow<'_, [i64]> {
-    vec![NO_TIME; block.len()].into()
-}
-
 type Seen<K> = Arrangement<K, Vec<()>, Option<Timestamp>>;
 
 fn arrangement<K: Keys>(
@@ -164,12 +163,8 @@ fn arrangement<K: Keys>(
     shape: &K,
     retention: Retention,
 ) -> Seen<K> {
-    let present = Rc::new(|entries: &Entries<K, _>| {
-        entries.times.iter().map(|&time| Timestamp::unless_null(time)).collect()
-    });
-    let new = |lifetime| {
-        Arrangement::new(operator, Entries::shaped(shape, &Vec::new()), lifetime, present)
-    };
+    let new =
+        |lifetime| Arrangement::of_times(operator, Entries::shaped(shape, &Vec::new()), lifetime);
     match retention {
         Retention::UntilEventTime => new(Lifetime::For(0)),
         Retention::Forever => new(Lifetime::Forever).keyed_without_time(),

@@ -1,7 +1,5 @@
 //! Judges rows by their event time, before they leave the worker that has their text.
 
-use std::borrow::Cow;
-
 use crate::runtime::{Block, Error, Monitor, Origin, Reason, Rows, retain};
 use crate::time::{NO_TIME, Time, Timestamp};
 
@@ -27,24 +25,25 @@ impl Cutoffs {
     }
 }
 
+/// For an operator that cannot take a row back.
+pub(super) fn refuse_retraction<R: Rows>(operator: &str, block: &Block<R>) -> Result<(), Error> {
+    if block.retraction {
+        Err(Error::Retraction { operator: operator.to_owned(), row: block.rows.describe(0) })
+    } else {
+        Ok(())
+    }
+}
+
 /// Reports the rows that miss a result, and returns those that are still wanted, with their times.
 pub(super) fn screen<R: Rows>(
-    operator: &str,
     block: Block<R>,
-    times_of: impl Fn(&Block<R>) -> Cow<'_, [i64]>,
+    times: Vec<i64>,
     mut cutoffs: Cutoffs,
     (monitor, now): (&Monitor, Time),
 ) -> Result<(Block<R>, Vec<i64>), Error> {
-    if block.retraction {
-        return Err(Error::Retraction {
-            operator: operator.to_owned(),
-            row: block.rows.describe(0),
-        });
-    }
     if matches!(block.origin, Origin::Result) {
         cutoffs = Cutoffs { needs_time: cutoffs.needs_time, ..Cutoffs::NONE };
     }
-    let times = times_of(&block).into_owned();
     let usual = cutoffs.late_before.max(-Timestamp::LIMIT)..Timestamp::LIMIT;
     // Sign bits, so that the check needs no 64-bit vector comparison.
     let outside = |&time: &i64| time.wrapping_sub(usual.start) | (usual.end - 1).wrapping_sub(time);

@@ -2,14 +2,19 @@
 
 pub(crate) mod accumulators;
 mod deduplicate;
+pub(crate) mod join;
 mod lateness;
 mod persist;
+mod process;
+pub(crate) mod session;
 mod union;
 mod watermark;
 mod window;
 
 pub(crate) use deduplicate::{Deduplication, Retention};
 pub(crate) use persist::persist;
+pub(crate) use process::Process;
+pub use process::{Context, Wake};
 pub(crate) use union::union;
 pub(crate) use watermark::{Stamping, into_blocks};
 pub(crate) use window::{Aggregate, Aggregation, Grouping};

@@ -58,15 +58,11 @@ struct Persist<D: Storable + Data + Hash> {
 }
 
 /// Sums the counts of equal rows, and drops the rows that cancel.
-pub(crate) fn consolidated<K: crate::state::Keys>(
-    counted: Entries<K, Vec<Count>>,
-) -> Entries<K, Vec<Count>> {
+fn consolidated<K: crate::state::Keys>(counted: Entries<K, Vec<Count>>) -> Entries<K, Vec<Count>> {
     let mut groups = Groups::new(&counted);
     groups.absorb(&counted, std::iter::once);
     let summed = groups.take();
-    let remaining =
-        (0..).zip(&summed.values).filter_map(|(row, count)| (count.0 != 0).then_some(row));
-    summed.gather(&remaining.collect::<Vec<_>>())
+    summed.filtered(|row| summed.values[row].0 != 0)
 }
 
 impl<D: Storable + Data + Hash> Stage for Persist<D> {

@@ -22,6 +22,8 @@ pub(crate) trait Rows: Clone + 'static {
 
     fn retain(self, keep: &[bool]) -> Self;
 
+    fn gather(&self, rows: &[u32]) -> Self;
+
     /// Removes the first `count` rows and returns them.
     fn split_front(&mut self, count: usize) -> Self;
 
@@ -38,6 +40,10 @@ impl<D: Clone + Debug + 'static> Rows for Vec<D> {
         let mut keep = keep.iter();
         Vec::retain(&mut self, |_| keep.next() == Some(&true));
         self
+    }
+
+    fn gather(&self, rows: &[u32]) -> Self {
+        rows.iter().map(|&row| self[row as usize].clone()).collect()
     }
 
     fn split_front(&mut self, count: usize) -> Self {
@@ -66,7 +72,7 @@ pub(crate) enum Origin {
     Input(Arc<InputBlock>),
     /// Rows of a stock collection.
     Collection,
-    /// An aggregate's results, which pass down the whole chain in their batch and are never late.
+    /// An operator's results, which pass down the whole chain in their batch and are never late.
     Result,
 }
 
@@ -113,6 +119,19 @@ impl<R: Rows> Block<R> {
             times: retain(self.times, keep),
             positions: retain(self.positions, keep),
             ..self
+        }
+    }
+
+    /// The given rows, which may repeat.
+    pub fn gather(&self, rows: &[u32]) -> Self {
+        let times = if self.times.is_empty() { Vec::new() } else { self.times.gather(rows) };
+        let (origin, retraction) = (self.origin.clone(), self.retraction);
+        Self {
+            rows: self.rows.gather(rows),
+            times,
+            positions: self.positions.gather(rows),
+            origin,
+            retraction,
         }
     }
 

@@ -27,6 +27,7 @@ pub(crate) struct Board {
     /// Complete mode emits its table from this batch on.
     pub(super) first_table: AtomicU64,
     pub(super) has_table: AtomicBool,
+    pub(super) has_clock_timers: AtomicBool,
     /// The last few batches, and the wall clock when each began.
     pub(super) began: Mutex<BTreeMap<u64, i64>>,
     pub(super) checkpoint: Option<PathBuf>,
@@ -95,6 +96,11 @@ impl Board {
 
     pub fn has_table_to_emit(&self) -> bool {
         self.has_table.load(Ordering::SeqCst) && self.first_table.load(Ordering::SeqCst) > 0
+    }
+
+    /// Whether an operator has set a timer by the wall clock, and so needs batches even with no input.
+    pub fn has_clock_timers(&self) -> bool {
+        self.has_clock_timers.load(Ordering::SeqCst)
     }
 
     pub fn emit_tables_from(&self, batch: u64) {

@@ -149,6 +149,10 @@ impl Monitor {
             .map_or_else(Timestamp::now, Timestamp::from_micros)
     }
 
+    pub(crate) fn declare_clock_timers(&self) {
+        self.board.has_clock_timers.store(true, Ordering::SeqCst);
+    }
+
     pub(crate) fn declare_whole_table(&self) {
         self.board.has_table.store(true, Ordering::SeqCst);
     }

@@ -17,8 +17,9 @@ use timely::progress::{Antichain, Stamp, Timestamp};
 use super::index::Index;
 use super::persist::StoredSegment;
 use super::segment::{Segment, has_expired};
+use super::timeline::Timeline;
 use super::{Column, Entries, Keys, Lifetime, SegmentBatch, SegmentTrace};
-use crate::time::{END_OF_TIME, NO_TIME, Time};
+use crate::time::{self, END_OF_TIME, NO_TIME, Time};
 
 /// Waste of fewer entries than this is not worth a merge.
 const SLACK: usize = 1024;
@@ -55,9 +56,16 @@ pub(super) struct Held<K, V> {
 
 impl<K: Keys, V: Column> Held<K, V> {
     pub fn supersede(&mut self, rows: &[u32]) {
-        self.superseded.resize(self.segment.entries.len(), false);
+        if !rows.is_empty() {
+            self.superseded.resize(self.segment.entries.len(), false);
+        }
         rows.iter().for_each(|&row| self.superseded[row as usize] = true);
         self.superseded_count += rows.len();
+    }
+
+    #[inline]
+    pub fn is_superseded(&self, row: usize) -> bool {
+        self.superseded.get(row) == Some(&true)
     }
 
     pub fn live_count(&self, lifetime: Lifetime, watermark: i64) -> usize {
@@ -71,7 +79,7 @@ impl<K: Keys, V: Column> Held<K, V> {
     pub fn live_rows(&self, lifetime: Lifetime, watermark: i64) -> impl Iterator<Item = u32> {
         let times = self.segment.entries.times.iter().enumerate();
         let live = times.filter(move |&(row, &time)| {
-            !lifetime.is_over(time, watermark) && self.superseded.get(row) != Some(&true)
+            !lifetime.is_over(time, watermark) && !self.is_superseded(row)
         });
         live.map(|(row, _)| row as u32)
     }
@@ -86,6 +94,7 @@ pub(crate) struct Arrangement<K: Keys, V, P: Data> {
     pub(super) held: Vec<Held<K, V>>,
     pub(super) next_number: u32,
     pub(super) index: Index,
+    pub(super) timeline: Timeline,
     /// Whether stock operators read the trace.
     pub(super) shared: bool,
     added: Vec<Rc<Segment<K, V>>>,
@@ -93,6 +102,16 @@ pub(crate) struct Arrangement<K: Keys, V, P: Data> {
     present: Presenter<K, V, P>,
     writer: TraceWriter<SegmentTrace<K::Key, P>>,
     reader: TraceAgent<SegmentTrace<K::Key, P>>,
+}
+
+impl<K: Keys, V: Column> Arrangement<K, V, Option<time::Timestamp>> {
+    /// An arrangement that shows stock operators each key's times.
+    pub fn of_times(operator: OperatorInfo, shape: Entries<K, V>, lifetime: Lifetime) -> Self {
+        let present = |entries: &Entries<K, V>| {
+            entries.times.iter().map(|&time| time::Timestamp::unless_null(time)).collect()
+        };
+        Self::new(operator, shape, lifetime, Rc::new(present))
+    }
 }
 
 impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
@@ -111,6 +130,7 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
             held: Vec::new(),
             next_number: 0,
             index: Index::default(),
+            timeline: Timeline::default(),
             shared: false,
             added: Vec::new(),
             rows_after_merge: 0,
@@ -210,6 +230,7 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
         self.held.retain(|held| !has_expired(held.segment.expiry, self.now.inner));
         if self.held.is_empty() {
             self.index.clear();
+            self.timeline.clear();
         }
     }
 
@@ -231,6 +252,7 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
     fn replace_all(&mut self, entries: Entries<K, V>) -> Vec<Rc<SegmentBatch<K::Key, P>>> {
         self.held.clear();
         self.index.clear();
+        self.timeline.clear();
         self.rows_after_merge = entries.len();
         let pieces = entries.by_time(MERGED_SEGMENT_ROWS);
         let segments: Vec<_> = pieces.map(|piece| self.hold(piece, None)).collect();

@@ -17,6 +17,16 @@ impl<T: Clone + Send + Serialize + DeserializeOwned + 'static> Storable for T {}
 pub trait Accumulator: Storable + Default {
     /// Takes in the rows that `other` stands for.
     fn merge(&mut self, other: &Self);
+
+    /// The state that cancels this one when merged with it, if the aggregate can be undone. Without
+    /// one, a retraction is an error.
+    fn negated(&self) -> Option<Self> {
+        None
+    }
+}
+
+impl Accumulator for () {
+    fn merge(&mut self, (): &Self) {}
 }
 
 pub(crate) trait Column: Storable {
@@ -62,6 +72,11 @@ pub(crate) trait States: Column {
 
     /// Merges `other[from[i]]` into `self[into[i]]` for every `i`.
     fn merge_from(&mut self, into: &[u32], other: &Self, from: &[u32]);
+
+    /// Merges the first row of each pair into the second, pair after pair.
+    fn merge_within(&mut self, pairs: &[(u32, u32)]);
+
+    fn negated(&self) -> Option<Self>;
 }
 
 pub(crate) fn all_rows(len: usize) -> Vec<u32> {
@@ -128,5 +143,38 @@ impl<A: Accumulator> States for Vec<A> {
         for (&into, &from) in into.iter().zip(from) {
             self[into as usize].merge(&other[from as usize]);
         }
+    }
+
+    fn merge_within(&mut self, pairs: &[(u32, u32)]) {
+        for &(from, into) in pairs {
+            let [from, into] = self
+                .get_disjoint_mut([from as usize, into as usize])
+                .expect("two rows of the column");
+            into.merge(from);
+        }
+    }
+
+    fn negated(&self) -> Option<Self> {
+        self.iter().map(A::negated).collect()
+    }
+}
+
+impl<A: Column, B: Column> Column for (A, B) {
+    fn emptied(&self) -> Self {
+        (self.0.emptied(), self.1.emptied())
+    }
+
+    fn reserve(&mut self, additional: usize) {
+        self.0.reserve(additional);
+        self.1.reserve(additional);
+    }
+
+    fn extend_from(&mut self, other: &Self, rows: &[u32]) {
+        self.0.extend_from(&other.0, rows);
+        self.1.extend_from(&other.1, rows);
+    }
+
+    fn bytes(&self) -> usize {
+        self.0.bytes() + self.1.bytes()
     }
 }

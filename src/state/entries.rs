@@ -66,6 +66,19 @@ impl<K: Keys, V: Column> Entries<K, V> {
         gathered
     }
 
+    pub fn filtered(&self, keep: impl Fn(usize) -> bool) -> Self {
+        self.gather(&(0..self.len() as u32).filter(|&row| keep(row as usize)).collect::<Vec<_>>())
+    }
+
+    /// The rows, each addressed to the worker that owns its key.
+    pub fn shared_out(self, workers: usize) -> Vec<(u64, Self)> {
+        if workers == 1 && !self.is_empty() {
+            return vec![(0, self)];
+        }
+        let shares = (0..).zip(self.rows_by_worker(workers)).filter(|(_, rows)| !rows.is_empty());
+        shares.map(|(worker, rows)| (worker, self.gather(&rows))).collect()
+    }
+
     /// The rows in order of time, at most `piece_rows` at once.
     pub fn by_time(&self, piece_rows: usize) -> impl Iterator<Item = Self> {
         let mut order = all_rows(self.len());

@@ -1,7 +1,7 @@
 //! A scratch table that brings rows of equal key and time together within one batch.
 
 use super::slots::{Probe, STRIDE, Slots, Tag};
-use super::{Entries, Keys, States, entries::EntryHasher};
+use super::{Entries, Keys, States, all_rows, entries::EntryHasher};
 
 /// How many rows are merged at once, so that the lists between the passes stay in cache.
 const MERGE_ROWS: usize = 2048;
@@ -11,6 +11,30 @@ pub(crate) struct Groups<K, S> {
     slots: Slots,
     hasher: EntryHasher,
     tags: Vec<Tag>,
+}
+
+impl<K: Keys> Groups<K, Vec<()>> {
+    /// A table that only gives each key a number, from 0. Use it with all times 0.
+    pub fn numbering(shape: &K) -> Self {
+        Self::new(&Entries::shaped(shape, &Vec::new()))
+    }
+
+    /// The number of each of `len` keys, if it has one.
+    pub fn find(&self, keys: &K, len: usize) -> Vec<Option<u32>> {
+        let (mut numbers, mut tags) = (vec![None; len], Vec::new());
+        for rows in all_rows(len).chunks(STRIDE).filter(|_| !self.entries.is_empty()) {
+            self.hasher.tags(keys, rows, |_| 0, &mut tags);
+            self.slots.warm(&tags);
+            for (&row, &tag) in rows.iter().zip(&tags) {
+                if let Probe::Found { value, .. } = self.slots.probe(tag, |number| {
+                    self.entries.keys.same(number as usize, keys, row as usize)
+                }) {
+                    numbers[row as usize] = Some(value);
+                }
+            }
+        }
+        numbers
+    }
 }
 
 impl<K: Keys, S: States> Groups<K, S> {
@@ -132,7 +156,7 @@ mod tests {
     use serde::{Deserialize, Serialize};
 
     use super::*;
-    use crate::state::{Accumulator, all_rows};
+    use crate::state::Accumulator;
 
     #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
     struct Colliding(u32);

@@ -68,7 +68,7 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
 
     /// The place of an entry's segment among those held, and its row there.
     #[inline]
-    fn locate(&self, number: u32) -> Option<(usize, usize)> {
+    pub(super) fn locate(&self, number: u32) -> Option<(usize, usize)> {
         let first = self.held.first()?.first_number;
         let offset = number.wrapping_sub(first);
         let place =
@@ -143,10 +143,12 @@ pub(crate) struct Versions<K, S> {
 
 impl<K: Keys, S: States, P: Data> Arrangement<K, S, P> {
     /// Adds the live totals to `changes`, whose groups must be distinct and unexpired, and stores
-    /// the sums as the new versions. `inspect` sees the new and the replaced totals.
+    /// the sums as the new versions, except those that are `empty`. `inspect` sees the new and the
+    /// replaced totals.
     pub fn accumulate<R>(
         &mut self,
         mut changes: Entries<K, S>,
+        is_empty: impl Fn(&S, usize) -> bool,
         inspect: impl FnOnce(&Entries<K, S>, &Versions<K, S>) -> R,
     ) -> R {
         let (mut slots, mut tags) = (self.take_slots(changes.len()), Vec::new());
@@ -158,7 +160,8 @@ impl<K: Keys, S: States, P: Data> Arrangement<K, S, P> {
                 let probe = slots.probe(tag, |number| {
                     let Some((place, old_row)) = self.locate(number) else { return false };
                     let stored = &self.held[place].segment.entries;
-                    let is_match = stored.times[old_row] == changes.times[row as usize]
+                    let is_match = !self.held[place].is_superseded(old_row)
+                        && stored.times[old_row] == changes.times[row as usize]
                         && stored.keys.same(old_row, &changes.keys, row as usize);
                     if is_match {
                         replaced[place].0.push(old_row as u32);
@@ -182,7 +185,11 @@ impl<K: Keys, S: States, P: Data> Arrangement<K, S, P> {
         let old = &versions.old;
         changes.values.merge_from(&versions.successors, &old.values, &all_rows(old.len()));
         let result = inspect(&changes, &versions);
+        let empty: Vec<u32> = (0..changes.len() as u32)
+            .filter(|&row| is_empty(&changes.values, row as usize))
+            .collect();
         self.insert(changes, self.shared.then_some(versions.old));
+        self.held.last_mut().into_iter().for_each(|held| held.supersede(&empty));
         result
     }
 }

@@ -11,6 +11,7 @@ mod pack;
 mod persist;
 mod segment;
 mod slots;
+mod timeline;
 mod trace;
 pub(crate) mod words;
 
@@ -24,4 +25,5 @@ pub(crate) use index::Versions;
 pub(crate) use pack::{PACK_EXTENSION, PackWriter, Piece, StoreError, decode, encode};
 pub(crate) use persist::{Persistent, Restoring, Shard};
 pub(crate) use segment::Lifetime;
+pub(crate) use timeline::Found;
 pub use trace::{SegmentBatch, SegmentCursor, SegmentTrace};

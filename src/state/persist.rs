@@ -106,8 +106,9 @@ pub(crate) trait Persistent {
 
 impl<K: Keys, V: Column, P: Data> Persistent for Arrangement<K, V, P> {
     fn size(&self) -> StateSize {
-        let bytes =
-            self.segments().map(|segment| segment.bytes).sum::<usize>() + self.index.bytes();
+        let bytes = self.segments().map(|segment| segment.bytes).sum::<usize>()
+            + self.index.bytes()
+            + self.timeline.bytes();
         StateSize { rows: self.rows() as u64, bytes: bytes as u64 }
     }
 

@@ -19,12 +19,24 @@ fn the_shipped_jobs_run() {
     assert_eq!(column_total(&flights.stdout, 2), 26_483);
     assert_eq!(column_total(&shipped("dataflows/word_count.sql").stdout, 3), 2 * 60);
     shipped("dataflows/iot_dedup.sql").says("60 written");
+    shipped("dataflows/ad_clicks.sql").says("40 written");
+    assert_eq!(column_total(&shipped("dataflows/busiest_hour.sql").stdout, 2), 26_483);
+    assert_eq!(column_total(&shipped("dataflows/arrival_rate.sql").stdout, 1), 60);
+    assert!(
+        shipped("dataflows/local_days.sql")
+            .says("93 written")
+            .stdout
+            .contains("\n2013-01-01T05:00:00Z,LaGuardia,")
+    );
+    assert_eq!(column_total(&shipped("dataflows/top_carriers.sql").stdout, 1), 32 * (1 + 2 + 3));
+    assert!(column_total(&shipped("dataflows/sessions.sql").stdout, 3) > 100);
 }
 
 #[test]
 fn a_wrong_call_is_refused_with_what_would_work() {
     let scratch = Scratch::with_query(COUNTS);
     scratch.write("in/a.csv", log(0..5));
+    std::fs::create_dir(scratch.path("empty")).unwrap();
     for (flags, message) in [
         ("--workers 0", "from 1 to"),
         ("--batch-rows 0", "at least one"),
@@ -34,7 +46,7 @@ fn a_wrong_call_is_refused_with_what_would_work() {
         ("--input other=in", "it has events"),
         ("--input events=missing.csv", "missing.csv: no such file"),
         ("--batch-column n", "name of its own"),
-        ("--output in", "is a folder"),
+        ("--output empty", "is a folder"),
         ("--rejects nowhere/r.jsonl", "existing folder"),
     ] {
         assert_eq!(scratch.run(flags).fails(2).says(message).stdout, "");

@@ -12,14 +12,9 @@ pub fn cases() -> Vec<PathBuf> {
     let folders = fs::read_dir(repository("tests/conformance/cases"))
         .unwrap()
         .map(|entry| entry.unwrap().path());
-    let mut cases: Vec<_> = folders.filter(|case| !needs_sessions_or_joins(case)).collect();
+    let mut cases: Vec<_> = folders.collect();
     cases.sort();
     cases
-}
-
-fn needs_sessions_or_joins(case: &Path) -> bool {
-    let name = case.file_name().unwrap().to_str().unwrap();
-    name.contains("session") || name.contains("join")
 }
 
 pub fn specification(case: &Path) -> Value {
@@ -50,7 +45,7 @@ pub fn canonical(lines: &str, columns: &Value) -> Vec<String> {
 
 fn check(workers: usize) {
     let (scratch, cases) = (Scratch::new(), cases());
-    assert!(cases.len() >= 60);
+    assert!(cases.len() >= 93);
     for case in cases {
         let specification = specification(&case);
         let flags = format!(
@@ -86,4 +81,38 @@ fn one_worker_gives_sparks_answers() {
 #[test]
 fn three_workers_give_sparks_answers() {
     check(3);
+}
+
+#[test]
+fn so_does_a_run_that_stops_and_resumes_on_other_workers_after_each_step() {
+    for case in cases() {
+        let (scratch, specification) = (Scratch::new(), specification(&case));
+        scratch.write("job.sql", fs::read(case.join("job.sql")).unwrap());
+        let tables: Vec<_> = fs::read_dir(&case)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .filter(|path| path.is_dir())
+            .collect();
+        for (step, workers) in
+            (0..specification["steps"].as_array().unwrap().len()).zip([1, 3, 2].into_iter().cycle())
+        {
+            for table in &tables {
+                let name = format!("{}/{step:03}.csv", table.file_name().unwrap().display());
+                fs::read(case.join(&name))
+                    .into_iter()
+                    .for_each(|rows| _ = scratch.write(&name, rows));
+            }
+            let mode = specification["mode"].as_str().unwrap();
+            let flags = "--batch-files 1 --keep-open --batch-column _batch --checkpoint state --output out.jsonl";
+            scratch.run(&format!("--mode {mode} --workers {workers} {flags}")).succeeds();
+        }
+        let (expected, columns) =
+            (fs::read_to_string(case.join("expected.jsonl")).unwrap(), &specification["columns"]);
+        assert_eq!(
+            canonical(&scratch.read("out.jsonl"), columns),
+            canonical(&expected, columns),
+            "{}",
+            case.display()
+        );
+    }
 }

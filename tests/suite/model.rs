@@ -155,7 +155,10 @@ fn result((start, key): &Group, rows: &[Event]) -> Value {
     let first_with = |v: Option<&i64>| {
         rows.iter().find(|row| v.is_some() && row.v.as_ref() == v).map(|row| row.id)
     };
-    json!([
+    let (distinct, mut floats) =
+        (BTreeSet::from_iter(&values), Vec::from_iter(rows.iter().map(|row| row.x)));
+    floats.sort_by(f64::total_cmp);
+    let mut result = json!([
         start.map(Timestamp::from_micros),
         key,
         rows.len(),
@@ -171,5 +174,9 @@ fn result((start, key): &Group, rows: &[Event]) -> Value {
         values.iter().filter(|v| **v > 0).count(),
         values.iter().map(|v| *v > 0).min(),
         values.iter().map(|v| *v > 0).max(),
-    ])
+        distinct.len(),
+        floats[(floats.len() - 1) / 2],
+    ]);
+    result.as_array_mut().unwrap().extend(distinct.iter().map(|value| json!(value)));
+    result
 }

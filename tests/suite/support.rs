@@ -38,6 +38,16 @@ pub fn sorted_lines(text: &str) -> Vec<&str> {
     lines
 }
 
+/// Polls, and gives up only after far longer than anything should take.
+#[track_caller]
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    let began = std::time::Instant::now();
+    while !condition() {
+        assert!(began.elapsed().as_secs() < 120, "waited in vain");
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+}
+
 pub struct Scratch(TempDir);
 
 impl Scratch {
@@ -64,6 +74,20 @@ impl Scratch {
 
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).expect(name)
+    }
+
+    /// The lines of a CSV file or of a folder's parts, without their headers, sorted.
+    pub fn rows(&self, output: &str) -> Vec<String> {
+        let parts =
+            || self.names(output).into_iter().map(|name| format!("{output}{name}")).collect();
+        let files: Vec<String> =
+            if output.ends_with('/') { parts() } else { vec![output.to_owned()] };
+        let mut rows: Vec<_> = files
+            .iter()
+            .flat_map(|file| Vec::from_iter(self.read(file).lines().skip(1).map(str::to_owned)))
+            .collect();
+        rows.sort();
+        rows
     }
 
     pub fn names(&self, folder: &str) -> Vec<String> {
@@ -98,15 +122,20 @@ pub struct Outcome {
     pub stderr: String,
 }
 
-impl Outcome {
-    pub fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap();
+impl From<std::process::Output> for Outcome {
+    fn from(output: std::process::Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Self {
             status: output.status.code(),
             stdout: text(output.stdout),
             stderr: text(output.stderr),
         }
+    }
+}
+
+impl Outcome {
+    pub fn of(command: &mut Command) -> Self {
+        command.output().unwrap().into()
     }
 
     #[track_caller]

@@ -70,7 +70,7 @@ fn an_existing_output_is_replaced_only_on_request_and_only_by_a_whole_result() {
     scratch.write("in/b.csv", "").run("--output out.json --overwrite").succeeds();
     assert_eq!(scratch.read("out.json"), "{\"start\":\"2024-03-01T00:00:00Z\",\"n\":5}\n");
     scratch.run("--output parts/ --overwrite").succeeds();
-    assert_eq!(scratch.names("parts"), ["notes.txt", "part-000000.csv"]);
+    assert_eq!(scratch.names("parts"), ["notes.txt", "part-000001.csv"]);
 }
 
 #[test]

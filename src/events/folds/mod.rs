@@ -5,11 +5,12 @@
 
 mod values;
 
+use std::cmp::Reverse;
 use std::marker::PhantomData;
 
 pub use self::values::{Number, Ordered};
 use super::{Row, type_name};
-use crate::operators::accumulators::{Count, Extreme, Moments, Pick};
+use crate::operators::accumulators::{Bag, Best, Count, Extreme, Moments, Pick};
 use crate::state::{Accumulator, Storable};
 
 /// A result does not fit its type.
@@ -253,12 +254,66 @@ pub fn max_by<D, V: Storable + Row + PartialEq, T: Ordered>(
     pick::<D, V, T, true>(value, ordering)
 }
 
+/// The `value`s of the `limit` rows with the greatest `ordering`, greatest first. Of rows that tie,
+/// the first read wins. With a limit of 1 and the event time, it keeps the latest row.
+pub fn top<D, V: Storable + Row + PartialEq, T: Ordered>(
+    limit: usize,
+    ordering: impl Fn(&D) -> T + 'static,
+    value: impl Fn(&D) -> V + 'static,
+) -> impl Fold<D, Output = Vec<V>> {
+    let add = move |best: &mut Best<Reverse<T::Rank>, V>, row: &D, position| {
+        ordering(row)
+            .rank()
+            .into_iter()
+            .for_each(|rank| best.add(limit, &Reverse(rank), position, || value(row)));
+    };
+    let description = format!("top({limit}, {}, {})", type_name::<T::Value>(), type_name::<V>());
+    from_parts(description, add, |best| Ok(best.values().cloned().collect()))
+}
+
+fn bag<D, T: Ordered, O: Row + PartialEq>(
+    value: impl Fn(&D) -> T + 'static,
+    finish: impl Fn(&Bag<T::Rank>) -> O + 'static,
+) -> impl Fold<D, Output = O> {
+    let add = move |bag: &mut Bag<T::Rank>, row: &D| {
+        value(row).rank().into_iter().for_each(|rank| bag.add(rank, 1))
+    };
+    named(format!("set({})", type_name::<T::Value>()), add, finish)
+}
+
+/// The number of distinct values. Like the other sets, it keeps each of them.
+pub fn count_distinct<D, T: Ordered>(
+    value: impl Fn(&D) -> T + 'static,
+) -> impl Fold<D, Output = u64> {
+    bag(value, |bag| bag.distinct().len() as u64)
+}
+
+/// The distinct values, ascending.
+pub fn collect_set<D, T: Ordered>(
+    value: impl Fn(&D) -> T + 'static,
+) -> impl Fold<D, Output = Vec<T::Value>> {
+    bag(value, |bag| bag.distinct().cloned().map(T::value).collect())
+}
+
+/// The least value that at least `fraction` of the values do not exceed, or `None` with no values.
+/// Fractions 0 and 1 give a minimum and a maximum that can take rows back.
+pub fn percentile<D, T: Ordered>(
+    fraction: f64,
+    value: impl Fn(&D) -> T + 'static,
+) -> impl Fold<D, Output = Option<T::Value>> {
+    bag(value, move |bag| bag.percentile(fraction.clamp(0.0, 1.0)).cloned().map(T::value))
+}
+
 macro_rules! tuple_fold {
     ($($member:ident $index:tt),+) => {
         impl<$($member: Accumulator),+> Accumulator for ($($member,)+) {
             #[inline]
             fn merge(&mut self, other: &Self) {
                 $(self.$index.merge(&other.$index);)+
+            }
+
+            fn negated(&self) -> Option<Self> {
+                Some(($(self.$index.negated()?,)+))
             }
         }
 

@@ -52,6 +52,13 @@ impl ExactSum {
         }
     }
 
+    pub fn negated(&self) -> Self {
+        match self.near.checked_neg().filter(|_| self.spilled.is_none()) {
+            Some(near) => Self { near, exponent: self.exponent, spilled: None },
+            None => Self { spilled: Some(Box::new(self.value().negated())), ..Self::default() },
+        }
+    }
+
     pub fn value(&self) -> Scaled {
         let near = Scaled { digits: self.near.into(), exponent: self.exponent };
         match &self.spilled {

@@ -4,11 +4,13 @@
 //! Overflow is checked when a result is asked for.
 
 mod exact;
+mod sets;
 
 use num_bigint::BigInt;
 use serde::{Deserialize, Serialize};
 
 use self::exact::{ExactSum, Scaled};
+pub use self::sets::{Bag, Best};
 use crate::state::{Accumulator, Storable};
 
 /// A number of rows.
@@ -19,6 +21,10 @@ impl Accumulator for Count {
     #[inline]
     fn merge(&mut self, other: &Self) {
         self.0 += other.0;
+    }
+
+    fn negated(&self) -> Option<Self> {
+        Some(Self(-self.0))
     }
 }
 
@@ -66,14 +72,21 @@ impl Accumulator for IntegerSum {
         self.wraps += other.wraps;
         self.count += other.count;
     }
+
+    fn negated(&self) -> Option<Self> {
+        let (wrapped, overflowed) = self.wrapped.overflowing_neg();
+        Some(Self { wrapped, wraps: i64::from(overflowed) - self.wraps, count: -self.count })
+    }
 }
+
+const SPECIALS: [f64; 3] = [f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
 
 /// An exact sum of doubles, rounded once.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FloatSum {
     finite: ExactSum,
-    /// The sum of the infinities and NaNs, or zero.
-    special_bits: u64,
+    /// How many of each of [`SPECIALS`] there are, if there have been any.
+    specials: Option<Box<[i64; 3]>>,
     count: i64,
 }
 
@@ -83,24 +96,22 @@ impl FloatSum {
         self.count += 1;
         match exact::decompose(value) {
             Some((mantissa, exponent)) => self.finite.add(mantissa.into(), exponent),
-            None => self.add_special(value),
+            None => {
+                self.specials.get_or_insert_default()
+                    [SPECIALS.iter().position(|&special| special == value).unwrap_or(2)] += 1
+            }
         }
     }
 
-    fn add_special(&mut self, value: f64) {
-        let sum = f64::from_bits(self.special_bits) + value;
-        self.special_bits = if sum.is_nan() { f64::NAN } else { sum }.to_bits();
+    /// The sum of the values that are not finite, if there are any.
+    fn special(&self) -> Option<f64> {
+        let present =
+            SPECIALS.into_iter().zip(**self.specials.as_ref()?).filter(|&(_, count)| count != 0);
+        present.map(|(special, _)| special).reduce(|_, _| f64::NAN)
     }
 
     pub(crate) fn total(&self) -> Option<f64> {
-        let total = || {
-            if self.special_bits == 0 {
-                self.finite.round()
-            } else {
-                f64::from_bits(self.special_bits)
-            }
-        };
-        (self.count > 0).then(total)
+        (self.count > 0).then(|| self.special().unwrap_or_else(|| self.finite.round()))
     }
 
     pub(crate) fn mean(&self) -> Option<f64> {
@@ -111,8 +122,19 @@ impl FloatSum {
 impl Accumulator for FloatSum {
     fn merge(&mut self, other: &Self) {
         self.finite.merge(&other.finite);
-        self.add_special(f64::from_bits(other.special_bits));
+        if let Some(theirs) = &other.specials {
+            self.specials
+                .get_or_insert_default()
+                .iter_mut()
+                .zip(**theirs)
+                .for_each(|(ours, theirs)| *ours += theirs);
+        }
         self.count += other.count;
+    }
+
+    fn negated(&self) -> Option<Self> {
+        let specials = self.specials.as_ref().map(|counts| Box::new(counts.map(|count| -count)));
+        Some(Self { finite: self.finite.negated(), specials, count: -self.count })
     }
 }
 
@@ -139,7 +161,7 @@ impl Moments {
     pub(crate) fn spread(&self, sample: bool, root: bool) -> Option<f64> {
         let count = self.sum.count;
         let freedom = Some(count - i64::from(sample)).filter(|&freedom| freedom > 0)?;
-        if self.sum.special_bits != 0 {
+        if self.sum.special().is_some() {
             return Some(f64::NAN);
         }
         let sum = self.sum.finite.value();
@@ -154,6 +176,13 @@ impl Accumulator for Moments {
     fn merge(&mut self, other: &Self) {
         self.sum.merge(&other.sum);
         self.squares.iter_mut().zip(&other.squares).for_each(|(ours, theirs)| ours.merge(theirs));
+    }
+
+    fn negated(&self) -> Option<Self> {
+        Some(Self {
+            sum: self.sum.negated()?,
+            squares: self.squares.each_ref().map(ExactSum::negated),
+        })
     }
 }
 

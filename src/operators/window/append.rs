@@ -1,19 +1,22 @@
 //! Append mode: partial results are stored as they come, and merged once, when their group closes.
 
-use super::{Aggregation, Emitter, Grouping, Partials};
+use super::{Aggregation, Emitter, Grouping, Partials, occupied, sliding};
 use crate::runtime::{Block, Error, Stage, Stateful};
 use crate::state::{Arrangement, Groups, Persistent};
 use crate::time::{Time, Timestamp};
 
 pub(super) struct Append<A: Aggregation> {
-    state: Arrangement<A::Keys, A::States, Timestamp>,
+    state: Arrangement<A::Keys, A::States, Option<Timestamp>>,
     received: Vec<Partials<A>>,
     groups: Groups<A::Keys, A::States>,
     emitter: Emitter<A>,
 }
 
 impl<A: Aggregation> Append<A> {
-    pub fn new(state: Arrangement<A::Keys, A::States, Timestamp>, emitter: Emitter<A>) -> Self {
+    pub fn new(
+        state: Arrangement<A::Keys, A::States, Option<Timestamp>>,
+        emitter: Emitter<A>,
+    ) -> Self {
         Self {
             state,
             groups: Groups::new(&emitter.aggregation.shape()),
@@ -26,9 +29,20 @@ impl<A: Aggregation> Append<A> {
     fn close(&mut self, before: i64, after: i64) -> Partials<A> {
         let schedule = self.emitter.schedule;
         let closing = schedule.groups_between(before, after);
+        let stored = self
+            .state
+            .segments()
+            .filter(|segment| segment.earliest_time <= after)
+            .map(|segment| &segment.entries);
+        if let Some((windows, starts)) = schedule.many_windows_between(before, after) {
+            for partials in stored.chain(&self.received) {
+                self.groups.absorb(partials, |pane| closing(pane).next().map(|_| pane).into_iter());
+            }
+            return sliding::assemble(&self.groups.take(), windows, starts);
+        }
         let is_windowed = matches!(schedule.grouping, Grouping::Windows(_));
-        for segment in self.state.segments().filter(|segment| segment.earliest_time <= after) {
-            self.groups.absorb(&segment.entries, |pane| {
+        for partials in stored {
+            self.groups.absorb(partials, |pane| {
                 let was_emitted = !is_windowed && schedule.lifetime().is_over(pane, before);
                 closing(pane).take_while(move |_| !was_emitted)
             });
@@ -71,7 +85,7 @@ impl<A: Aggregation> Stage for Append<A> {
         self.received.drain(..).for_each(|partials| self.state.insert(partials, None));
         let combine = |partials| {
             self.groups.absorb(&partials, std::iter::once);
-            self.groups.take()
+            occupied(&*self.emitter.aggregation, &self.groups.take()).into_owned()
         };
         self.state.advance_combining(next, Some(combine));
         Ok(())

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::{Aggregation, Grouping, Partials, Schedule};
-use crate::operators::lateness::screen;
+use crate::operators::lateness::{refuse_retraction, screen};
 use crate::runtime::{Addressed, Block, Error, Monitor, Stage};
 use crate::state::{Column, Entries, Groups, States, all_rows};
 use crate::time::Time;
@@ -15,6 +15,7 @@ pub(super) struct Combine<A: Aggregation> {
     name: String,
     aggregation: Rc<A>,
     schedule: Schedule,
+    takes_retractions: bool,
     workers: usize,
     monitor: Monitor,
     groups: Groups<A::Keys, A::States>,
@@ -27,7 +28,7 @@ impl<A: Aggregation> Combine<A> {
     pub fn new(
         name: &str,
         aggregation: Rc<A>,
-        schedule: Schedule,
+        (schedule, takes_retractions): (Schedule, bool),
         workers: usize,
         monitor: &Monitor,
     ) -> Self {
@@ -36,6 +37,7 @@ impl<A: Aggregation> Combine<A> {
             groups: Groups::new(&aggregation.shape()),
             aggregation,
             schedule,
+            takes_retractions,
             workers,
             monitor: monitor.clone(),
             rows_in_groups: 0,
@@ -54,17 +56,7 @@ impl<A: Aggregation> Combine<A> {
         if self.groups.len() * 4 > rows * 3 {
             self.rows_to_pass = 16 * rows;
         }
-        let partials = self.groups.take();
-        self.send(partials, output);
-    }
-
-    fn send(&self, partials: Partials<A>, output: &mut Vec<Addressed<Partials<A>>>) {
-        if self.workers == 1 {
-            return output.push((0, partials));
-        }
-        let shares =
-            (0..).zip(partials.rows_by_worker(self.workers)).filter(|(_, rows)| !rows.is_empty());
-        output.extend(shares.map(|(worker, rows)| (worker, partials.gather(&rows))));
+        output.extend(self.groups.take().shared_out(self.workers));
     }
 }
 
@@ -79,25 +71,27 @@ impl<A: Aggregation> Stage for Combine<A> {
         output: &mut Vec<Self::Output>,
     ) -> Result<(), Error> {
         let (aggregation, schedule) = (&self.aggregation, self.schedule);
-        let (block, mut times) = screen(
-            &self.name,
-            block,
-            |block| match schedule.grouping {
-                Grouping::Whole => vec![0; block.len()].into(),
-                _ => aggregation.times(block),
-            },
-            schedule.cutoffs(now.inner),
-            (&self.monitor, now),
-        )?;
+        let times = match schedule.grouping {
+            Grouping::Whole => vec![0; block.len()],
+            _ => aggregation.times(&block).into_owned(),
+        };
+        let (block, mut times) =
+            screen(block, times, schedule.cutoffs(now.inner), (&self.monitor, now))?;
         schedule.to_panes(&mut times);
         let (keys, rows) = (aggregation.keys(&block.rows), all_rows(block.len()));
 
-        if self.rows_to_pass > 0 {
+        if self.rows_to_pass > 0 || block.retraction {
             self.rows_to_pass = self.rows_to_pass.saturating_sub(block.len());
             let mut values = self.groups.states().emptied();
             values.grow(block.len());
             aggregation.add(&mut values, &rows, &block)?;
-            self.send(Entries { keys, times, values }, output);
+            if block.retraction && !block.is_empty() {
+                match values.negated().filter(|_| self.takes_retractions) {
+                    Some(negated) => values = negated,
+                    None => refuse_retraction(&self.name, &block)?,
+                }
+            }
+            output.extend(Entries { keys, times, values }.shared_out(self.workers));
         } else {
             let groups = self.groups.find_or_add(&keys, &rows, &times);
             aggregation.add(self.groups.states(), &groups, &block)?;

@@ -121,6 +121,16 @@ impl Schedule {
         }
     }
 
+    /// The starts of the windows that close, if each pane is in so many of them that adding it to
+    /// each would be the slow way.
+    pub fn many_windows_between(&self, before: i64, after: i64) -> Option<(Windows, Range<i64>)> {
+        const MANY: i64 = 6;
+        let Grouping::Windows(windows) = self.grouping else { return None };
+        let starts = self.first_open(windows, before)..self.first_open(windows, after);
+        (windows.overlap().min(starts.end.saturating_sub(starts.start) / windows.slide()) >= MANY)
+            .then_some((windows, starts))
+    }
+
     /// Whether moving the watermark from `before` to `after` can close a group.
     pub fn may_close(&self, before: i64, after: i64) -> bool {
         match self.grouping {

@@ -7,6 +7,7 @@
 mod append;
 mod combine;
 mod grouping;
+mod sliding;
 mod totals;
 
 use std::borrow::Cow;
@@ -24,9 +25,9 @@ use crate::runtime::{
     meaning,
 };
 use crate::state::{Arrangement, Entries, Groups, Keys, Presenter, SegmentTrace, States};
-use crate::time::{END_OF_TIME, Time, Timestamp};
+use crate::time::{END_OF_TIME, Time};
 
-const OUTPUT_ROWS: usize = 4096;
+pub(super) const OUTPUT_ROWS: usize = 4096;
 
 /// Groups, each with a key, a time (its window's start, its instant, or 0) and accumulators.
 pub(crate) type Partials<A> = Entries<<A as Aggregation>::Keys, <A as Aggregation>::States>;
@@ -57,7 +58,15 @@ pub(crate) trait Aggregation: 'static {
         block: &Block<Self::Input>,
     ) -> Result<(), Error>;
 
-    fn finish(&self, groups: &Partials<Self>) -> Result<Self::Output, Error>;
+    /// Whether all of a group's rows have been taken back.
+    fn is_empty(&self, states: &Self::States, group: usize) -> bool;
+
+    fn finish(
+        &self,
+        keys: &Self::Keys,
+        times: &[i64],
+        states: &Self::States,
+    ) -> Result<Self::Output, Error>;
 
     /// Row by row, whether two outputs for the same groups differ.
     fn differ(&self, old: &Self::Output, new: &Self::Output) -> Result<Vec<bool>, Error>;
@@ -72,6 +81,8 @@ pub(crate) struct Aggregate<'a, A> {
     /// Whether the watermark applies to the times. If not, nothing is late or closes early.
     pub watermarked: bool,
     pub mode: Mode,
+    /// If not, or if the aggregates cannot be undone, a retraction is an error.
+    pub takes_retractions: bool,
 }
 
 impl<A: Aggregation> Aggregate<'_, A> {
@@ -83,19 +94,23 @@ impl<A: Aggregation> Aggregate<'_, A> {
         let (name, mode, meaning) =
             (self.name, self.mode, self.whole_meaning(&self.mode.to_string()));
         let (partials, emitter) = self.combine(input, monitor);
-        let present: Presenter<_, _, _> = Rc::new(|groups| {
-            groups.times.iter().map(|&time| Timestamp::from_micros(time)).collect()
-        });
+        let arrange = |operator, emitter: &Emitter<A>| {
+            Arrangement::of_times(
+                operator,
+                emitter.aggregation.shape(),
+                emitter.schedule.lifetime(),
+            )
+        };
         if mode == Mode::Append {
             add_stateful(partials, name, meaning, monitor, |operator| {
-                Append::new(emitter.arrangement(operator, present), emitter)
+                Append::new(arrange(operator, &emitter), emitter)
             })
         } else {
             if mode == Mode::Complete {
                 monitor.declare_whole_table();
             }
             add_stateful(partials, name, meaning, monitor, |operator| {
-                let state = emitter.arrangement(operator, present);
+                let state = arrange(operator, &emitter);
                 Totals::new(state, emitter, Some((mode, monitor.clone())))
             })
         }
@@ -112,11 +127,19 @@ impl<A: Aggregation> Aggregate<'_, A> {
         let (partials, emitter) = self.combine(input, monitor);
         let (aggregation, reporter) = (Rc::clone(&emitter.aggregation), monitor.clone());
         let present: Presenter<_, _, _> = Rc::new(move |groups| {
-            reporter.attempt(|| aggregation.finish(groups)).map(&present).unwrap_or_default()
+            reporter
+                .attempt(|| aggregation.finish(&groups.keys, &groups.times, &groups.values))
+                .map(&present)
+                .unwrap_or_default()
         });
         let mut trace = None;
         add_stateful(partials, name, meaning, monitor, |operator| {
-            let mut state = emitter.arrangement(operator, present);
+            let mut state = Arrangement::new(
+                operator,
+                emitter.aggregation.shape(),
+                emitter.schedule.lifetime(),
+                present,
+            );
             trace = Some(state.share());
             Totals::new(state, emitter, None)
         });
@@ -138,7 +161,9 @@ impl<A: Aggregation> Aggregate<'_, A> {
                 _ => groups.absorb(&entries?, std::iter::once),
             }
         }
-        groups.take().by_time(OUTPUT_ROWS).map(|piece| self.aggregation.finish(&piece)).collect()
+        let finish =
+            |piece: Partials<A>| self.aggregation.finish(&piece.keys, &piece.times, &piece.values);
+        occupied(&self.aggregation, &groups.take()).by_time(OUTPUT_ROWS).map(finish).collect()
     }
 
     fn schedule(&self) -> Schedule {
@@ -161,13 +186,18 @@ impl<A: Aggregation> Aggregate<'_, A> {
         monitor: &Monitor,
     ) -> (Stream<'scope, Time, Vec<Addressed<Partials<A>>>>, Emitter<A>) {
         let schedule = self.schedule();
-        let Self { name, aggregation, grouping, mode, .. } = self;
+        let Self { name, aggregation, grouping, mode, takes_retractions, .. } = self;
         if let Grouping::Windows(windows) = grouping {
             monitor.attempt(|| Ok(windows.validate()?));
         }
         let (aggregation, scope) = (Rc::new(aggregation), input.scope());
-        let mut combine =
-            Combine::new(name, Rc::clone(&aggregation), schedule, scope.peers(), monitor);
+        let mut combine = Combine::new(
+            name,
+            Rc::clone(&aggregation),
+            (schedule, takes_retractions),
+            scope.peers(),
+            monitor,
+        );
         if scope.index() == 0 && mode != Mode::Update {
             combine.add_only_key();
         }
@@ -182,32 +212,40 @@ struct Emitter<A> {
 }
 
 impl<A: Aggregation> Emitter<A> {
-    fn arrangement<P: Data>(
-        &self,
-        operator: timely::dataflow::operators::generic::OperatorInfo,
-        present: Presenter<A::Keys, A::States, P>,
-    ) -> Arrangement<A::Keys, A::States, P> {
-        Arrangement::new(operator, self.aggregation.shape(), self.schedule.lifetime(), present)
-    }
-
     fn emit(&self, groups: &Partials<A>, output: &mut Vec<Block<A::Output>>) -> Result<(), Error> {
-        for piece in groups.by_time(OUTPUT_ROWS) {
+        for piece in occupied(&*self.aggregation, groups).by_time(OUTPUT_ROWS) {
             output.push(self.block(&piece)?);
         }
         Ok(())
     }
 
     fn block(&self, groups: &Partials<A>) -> Result<Block<A::Output>, Error> {
-        let mut positions = vec![0; groups.len()];
-        let position =
-            |row: usize, hash| positions[row] = hash ^ (groups.times[row] as u64).rotate_left(16);
-        groups.keys.route_each(groups.len(), position);
-        Ok(Block {
-            rows: self.aggregation.finish(groups)?,
-            times: groups.times.iter().filter_map(|&time| self.schedule.event_time(time)).collect(),
-            positions,
-            origin: Origin::Result,
-            retraction: false,
-        })
+        let rows = self.aggregation.finish(&groups.keys, &groups.times, &groups.values)?;
+        Ok(result_block(rows, groups, |time| self.schedule.event_time(time)))
     }
+}
+
+/// The groups that have rows.
+fn occupied<'a, A: Aggregation>(aggregation: &A, groups: &'a Partials<A>) -> Cow<'a, Partials<A>> {
+    let has_rows = |group| !aggregation.is_empty(&groups.values, group);
+    if (0..groups.len()).all(has_rows) {
+        Cow::Borrowed(groups)
+    } else {
+        Cow::Owned(groups.filtered(has_rows))
+    }
+}
+
+/// `rows` are the results of `groups`. A result's position comes from its group, so that its
+/// retraction has the same one.
+pub(super) fn result_block<R, K: Keys, V>(
+    rows: R,
+    groups: &Entries<K, V>,
+    event_time: impl Fn(i64) -> Option<i64>,
+) -> Block<R> {
+    let mut positions = vec![0; groups.times.len()];
+    groups.keys.route_each(positions.len(), |row, hash| {
+        positions[row] = hash ^ (groups.times[row] as u64).rotate_left(16)
+    });
+    let times = groups.times.iter().filter_map(|&time| event_time(time)).collect();
+    Block { rows, times, positions, origin: Origin::Result, retraction: false }
 }

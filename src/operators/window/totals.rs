@@ -4,7 +4,7 @@ use differential_dataflow::Data;
 
 use super::{Aggregation, Emitter, OUTPUT_ROWS, Partials};
 use crate::runtime::{Block, Error, Mode, Monitor, Stage, Stateful};
-use crate::state::{Arrangement, Groups, Persistent, Versions, all_rows};
+use crate::state::{Arrangement, Groups, Persistent, Versions};
 use crate::time::{END_OF_TIME, Time};
 
 pub(super) struct Totals<A: Aggregation, P: Data> {
@@ -53,10 +53,13 @@ impl<A: Aggregation, P: Data> Stage for Totals<A, P> {
         output: &mut Vec<Self::Output>,
     ) -> Result<(), Error> {
         let emitter = &self.emitter;
-        self.state.accumulate(self.changes.take(), |totals, versions| match self.mode {
-            Some((Mode::Update, _)) => emitter.emit(totals, output),
-            Some((Mode::Changelog, _)) => emit_changes(emitter, totals, versions, output),
-            _ => Ok(()),
+        let is_empty = |states: &A::States, group| emitter.aggregation.is_empty(states, group);
+        self.state.accumulate(self.changes.take(), is_empty, |totals, versions| {
+            match self.mode {
+                Some((Mode::Update, _)) => emitter.emit(totals, output),
+                Some((Mode::Changelog, _)) => emit_changes(emitter, totals, versions, output),
+                _ => Ok(()),
+            }
         })?;
         if matches!(&self.mode, Some((Mode::Complete, monitor)) if monitor.wants_whole_table(now.outer))
         {
@@ -76,13 +79,16 @@ fn emit_changes<A: Aggregation>(
 ) -> Result<(), Error> {
     let mut is_new = vec![true; totals.len()];
     successors.iter().for_each(|&row| is_new[row as usize] = false);
-    let new_rows: Vec<u32> =
-        (0..).zip(is_new).filter_map(|(row, is_new)| is_new.then_some(row)).collect();
-    emitter.emit(&totals.gather(&new_rows), output)?;
+    emitter.emit(&totals.filtered(|row| is_new[row]), output)?;
 
-    for (old_rows, new_rows) in
-        all_rows(old.len()).chunks(OUTPUT_ROWS).zip(successors.chunks(OUTPUT_ROWS))
-    {
+    let is_emptied =
+        |row: usize| emitter.aggregation.is_empty(&totals.values, successors[row] as usize);
+    for emptied in old.filtered(is_emptied).by_time(OUTPUT_ROWS) {
+        output.push(Block { retraction: true, ..emitter.block(&emptied)? });
+    }
+    let (old_rows, new_rows): (Vec<u32>, Vec<u32>) =
+        (0..).zip(successors).filter(|&(row, _)| !is_emptied(row as usize)).unzip();
+    for (old_rows, new_rows) in old_rows.chunks(OUTPUT_ROWS).zip(new_rows.chunks(OUTPUT_ROWS)) {
         let before = Block { retraction: true, ..emitter.block(&old.gather(old_rows))? };
         let after = emitter.block(&totals.gather(new_rows))?;
         let changed = emitter.aggregation.differ(&before.rows, &after.rows)?;

@@ -175,7 +175,9 @@ impl Formatted {
         mut write: impl FnMut(std::ops::Range<usize>, &mut Vec<u8>) -> Result<(), Error>,
     ) -> Result<Self, Error> {
         let (mut text, mut runs, mut start) = (Vec::new(), Vec::new(), 0);
-        let by_time = matches!(block.origin, Origin::Result) && !block.times.is_empty();
+        let by_time = matches!(block.origin, Origin::Result)
+            && !block.times.is_empty()
+            && block.times.is_sorted();
         while start < block.len() {
             let (time, length) = if by_time {
                 let times = &block.times[start..];

@@ -24,7 +24,7 @@ const SEE_TAIL: u64 = 0xa5c3_96f0_5e71_d28b;
 const NULL: u32 = u32::MAX;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct PackedKeys {
+pub(crate) struct PackedKeys {
     width: usize,
     len: usize,
     #[serde(with = "crate::state::words")]
@@ -218,17 +218,26 @@ pub(super) struct KeyCodec {
     /// Each key column's place in the rows, its type, and its first word in the head.
     columns: Vec<(usize, DataType, usize)>,
     width: usize,
+    keeps_negative_zero: bool,
 }
 
 impl KeyCodec {
     pub fn new(schema: &Schema, keys: &[usize]) -> Self {
-        let mut codec = Self { columns: Vec::new(), width: 0 };
+        let mut codec = Self { columns: Vec::new(), width: 0, keeps_negative_zero: false };
         for &column in keys {
             let kind = schema.field(column).data_type();
             codec.columns.push((column, kind.clone(), codec.width));
             codec.width += if is_word(kind) { 1 } else { 2 };
         }
         codec
+    }
+
+    /// Packs whole rows, to be unpacked as they were.
+    pub fn of_rows(schema: &Schema) -> Self {
+        Self {
+            keeps_negative_zero: true,
+            ..Self::new(schema, &Vec::from_iter(0..schema.fields().len()))
+        }
     }
 
     pub fn shape(&self) -> PackedKeys {
@@ -258,7 +267,11 @@ impl KeyCodec {
                 }
                 _ => {
                     // So that -0.0 and 0.0 are one key.
-                    let alias = if kind.is_floating() { rank_of_float(-0.0) } else { 0 };
+                    let alias = if kind.is_floating() && !self.keeps_negative_zero {
+                        rank_of_float(-0.0)
+                    } else {
+                        0
+                    };
                     let words = words_of(array);
                     slots.zip(&*words).for_each(|(slot, &word)| {
                         slot[0] = if word == alias { 0 } else { word as u64 }

@@ -3,30 +3,34 @@
 mod aggregate;
 mod convert;
 mod evaluate;
+mod explode;
+mod join;
 mod keys;
 mod meaning;
 mod rank;
 mod read;
 mod show;
 mod sort;
-mod states;
+mod top;
 mod write;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BooleanArray, RecordBatch};
-use arrow::datatypes::TimestampMicrosecondType;
+use arrow::array::{
+    ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, TimestampMicrosecondArray,
+    UInt32Array,
+};
+use arrow::datatypes::{SchemaRef, TimestampMicrosecondType};
 
-use self::aggregate::SqlAggregation;
 use self::keys::KeyCodec;
 pub(super) use self::read::TableSource;
 pub(super) use self::show::stored_rows;
 pub use self::write::Format;
 pub(super) use self::write::{Encoder, write_output};
 use super::plan::{Deduplicate, Node, Operator, Plan, Table};
-use crate::operators::{Aggregate, Deduplication, union};
-use crate::runtime::{Block, Blocks, JobScope, Monitor, Rows, map_blocks};
+use crate::operators::{Deduplication, union};
+use crate::runtime::{Block, Blocks, JobScope, Meaning, Monitor, Rows, map_blocks};
 use crate::time::NO_TIME;
 
 type Batches<'scope> = Blocks<'scope, RecordBatch>;
@@ -42,6 +46,16 @@ impl Rows for RecordBatch {
             .expect("a flag for each row")
     }
 
+    fn gather(&self, rows: &[u32]) -> Self {
+        let rows = UInt32Array::from(rows.to_vec());
+        let take = |column| arrow::compute::take(column, &rows, None).expect("rows of this block");
+        rows_of(
+            self.schema_ref(),
+            self.columns().iter().map(|column| take(&**column)).collect(),
+            rows.len(),
+        )
+    }
+
     fn split_front(&mut self, count: usize) -> Self {
         let front = self.slice(0, count);
         *self = self.slice(count, self.num_rows() - count);
@@ -51,6 +65,13 @@ impl Rows for RecordBatch {
     fn describe(&self, row: usize) -> String {
         write::describe_row(self, row)
     }
+}
+
+/// `len` rows, even if there are no columns.
+fn rows_of(schema: &SchemaRef, columns: Vec<ArrayRef>, len: usize) -> RecordBatch {
+    let options = RecordBatchOptions::new().with_row_count(Some(len));
+    RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)
+        .expect("columns have their planned types")
 }
 
 /// A `TIMESTAMP` column as the operators take it.
@@ -84,6 +105,7 @@ struct Renderer<'a, 'scope> {
 impl<'scope> Renderer<'_, 'scope> {
     fn node(&self, node: &Node) -> Batches<'scope> {
         let (monitor, schema) = (self.monitor, Arc::clone(&node.schema));
+        let described = || meaning::of(&node.operator, self.tables);
         match &node.operator {
             Operator::Scan { table } => {
                 self.scans[*table].clone().expect("a scanned table is used")
@@ -108,31 +130,63 @@ impl<'scope> Renderer<'_, 'scope> {
             Operator::Union { inputs } => {
                 union(inputs.iter().map(|input| self.node(input)).collect(), monitor)
             }
-            Operator::Deduplicate(deduplicate) => self.deduplicate(deduplicate),
-            Operator::Aggregate(aggregate) => Aggregate {
-                name: &aggregate.name,
-                meaning: meaning::of_aggregate(aggregate, self.tables),
-                aggregation: SqlAggregation::new(aggregate, schema),
-                grouping: aggregate.grouping,
-                watermarked: aggregate.watermarked,
-                mode: aggregate.mode,
+            Operator::Deduplicate(deduplicate) => self.deduplicate(deduplicate, described()),
+            Operator::Aggregate(plan) => {
+                aggregate::grouped(plan, schema, described()).apply(self.node(&plan.input), monitor)
             }
-            .apply(self.node(&aggregate.input), monitor),
+            Operator::Sessions(plan) => aggregate::sessions(plan, &schema, described())
+                .apply(self.node(&plan.input), monitor),
+            Operator::TopN(plan) => {
+                top::top(plan, self.node(&plan.input), (schema, described()), monitor)
+            }
+            Operator::Join(plan) => join::streams(
+                plan,
+                [&plan.left.input, &plan.right.input].map(|input| self.node(input)),
+                (schema, described()),
+                monitor,
+            ),
+            Operator::Lookup(plan) => join::lookup(
+                plan,
+                [&plan.stream, &plan.table].map(|input| self.node(input)),
+                (schema, described()),
+                monitor,
+            ),
+            Operator::Now { input } => {
+                let clock = monitor.clone();
+                map_blocks(self.node(input), "now", monitor, move |block, now| {
+                    let times = TimestampMicrosecondArray::from_value(
+                        clock.wall_clock(now.outer).as_micros(),
+                        block.len(),
+                    );
+                    Ok([block.map_rows(|rows| {
+                        rows_of(
+                            &schema,
+                            [rows.columns(), &[Arc::new(times)]].concat(),
+                            rows.num_rows(),
+                        )
+                    })])
+                })
+            }
+            &Operator::Explode { ref input, column, outer } => {
+                map_blocks(self.node(input), "explode", monitor, move |block, _| {
+                    Ok(Some(explode::explode(&block, column, outer, &schema))
+                        .filter(|block| !block.is_empty()))
+                })
+            }
             Operator::Sort { input, order, skip, limit } => {
                 sort::sort(self.node(input), schema, order.clone(), *skip, *limit, monitor)
             }
-            _ => unreachable!("not planned"),
         }
     }
 
-    fn deduplicate(&self, plan: &Deduplicate) -> Batches<'scope> {
+    fn deduplicate(&self, plan: &Deduplicate, meaning: Meaning) -> Batches<'scope> {
         fn times_of(column: usize) -> impl Fn(&Block<RecordBatch>) -> Cow<'_, [i64]> {
             move |block| times_in(&block.rows, column)
         }
         let codec = KeyCodec::new(&plan.input.schema, &plan.keys);
         let deduplication = Deduplication {
             name: &plan.name,
-            meaning: meaning::of_deduplicate(plan, self.tables),
+            meaning,
             retention: plan.retention,
             shape: codec.shape(),
             keys_of: move |rows: &RecordBatch| codec.encode(rows),

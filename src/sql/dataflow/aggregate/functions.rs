@@ -1,164 +1,40 @@
-//! SQL's aggregates over the shared accumulators.
+//! Feeds each SQL aggregate's accumulators from Arrow arrays, and reads its results back.
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, RecordBatch,
-    RecordBatchOptions, TimestampMicrosecondArray,
 };
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{DataType, Decimal128Type, Float64Type, SchemaRef};
+use arrow::datatypes::{DataType, Decimal128Type, Float64Type};
 use num_bigint::BigInt;
 
-use super::keys::{KeyCodec, PackedKeys};
-use super::rank::{Bytes, from_bytes, from_optional_words, is_word, words_of};
-use super::states::{Picked, StateColumn, StateColumns};
-use super::times_in;
+use super::sets::{bagged, finish_bags};
+use super::states::{Picked, StateColumn};
 use crate::operators::accumulators::{Extreme, IntegerSum, Pick};
-use crate::operators::{Aggregation, Grouping};
-use crate::runtime::{Block, Error};
-use crate::sql::expression::type_name;
-use crate::sql::plan::{Aggregate, AggregateCall, AggregateFunction};
-use crate::state::Entries;
-use crate::time::{NO_TIME, Timestamp};
+use crate::runtime::Block;
+use crate::sql::dataflow::rank::{Bytes, from_bytes, from_optional_words, is_word, words_of};
+use crate::sql::plan::{AggregateCall, AggregateFunction};
 
-pub(super) struct SqlAggregation {
-    grouping: Grouping,
-    time: Option<usize>,
-    keys: KeyCodec,
-    /// Each with the type of its first argument.
-    calls: Vec<(AggregateCall, DataType)>,
-    output: SchemaRef,
-}
-
-impl SqlAggregation {
-    pub fn new(plan: &Aggregate, output: SchemaRef) -> Self {
-        let input = &plan.input.schema;
-        let with_type = |call: &AggregateCall| {
-            let kind =
-                call.arguments.first().map(|&column| input.field(column).data_type().clone());
-            (call.clone(), kind.unwrap_or(DataType::Null))
-        };
-        Self {
-            grouping: plan.grouping,
-            time: plan.time,
-            keys: KeyCodec::new(input, &plan.keys),
-            calls: plan.aggregates.iter().map(with_type).collect(),
-            output,
-        }
-    }
-}
-
-impl Aggregation for SqlAggregation {
-    type Input = RecordBatch;
-    type Keys = PackedKeys;
-    type States = StateColumns;
-    type Output = RecordBatch;
-
-    fn shape(&self) -> Entries<PackedKeys, StateColumns> {
-        let states = self.calls.iter().map(|(call, kind)| no_states(call.function, kind));
-        Entries::shaped(&self.keys.shape(), &StateColumns(states.collect()))
-    }
-
-    fn only_key(&self) -> Option<PackedKeys> {
-        self.keys.only_key().filter(|_| self.grouping == Grouping::Whole)
-    }
-
-    fn times<'a>(&self, block: &'a Block<RecordBatch>) -> Cow<'a, [i64]> {
-        times_in(&block.rows, self.time.expect("a grouping by time has a column"))
-    }
-
-    fn keys(&self, rows: &RecordBatch) -> PackedKeys {
-        self.keys.encode(rows)
-    }
-
-    fn add(
-        &self,
-        states: &mut StateColumns,
-        groups: &[u32],
-        block: &Block<RecordBatch>,
-    ) -> Result<(), Error> {
-        states
-            .0
-            .iter_mut()
-            .zip(&self.calls)
-            .for_each(|(states, (call, _))| add(states, groups, call, block));
-        Ok(())
-    }
-
-    fn finish(&self, groups: &Entries<PackedKeys, StateColumns>) -> Result<RecordBatch, Error> {
-        let shifted = |by: i64| -> ArrayRef {
-            let nulls = groups
-                .times
-                .contains(&NO_TIME)
-                .then(|| groups.times.iter().map(|&time| time != NO_TIME).collect());
-            Arc::new(TimestampMicrosecondArray::new(
-                groups.times.iter().map(|time| time + by).collect(),
-                nulls,
-            ))
-        };
-        let mut columns = match self.grouping {
-            Grouping::Whole => vec![],
-            Grouping::Instant => vec![shifted(0)],
-            Grouping::Windows(windows) => vec![shifted(0), shifted(windows.size().as_micros())],
-            _ => unreachable!("not planned"),
-        };
-        columns.extend(self.keys.decode(&groups.keys));
-        for (states, (call, kind)) in groups.values.0.iter().zip(&self.calls) {
-            let column =
-                finish(states, call, kind).map_err(|row| self.overflow(call, groups, row))?;
-            columns.push(column);
-        }
-        let options = RecordBatchOptions::new().with_row_count(Some(groups.len()));
-        RecordBatch::try_new_with_options(Arc::clone(&self.output), columns, &options)
-            .map_err(|error| Error::BadResult(error.to_string()))
-    }
-
-    fn differ(&self, old: &RecordBatch, new: &RecordBatch) -> Result<Vec<bool>, Error> {
-        let mut differ = vec![false; old.num_rows()];
-        for (old, new) in old.columns().iter().zip(new.columns()).rev().take(self.calls.len()) {
-            let distinct = arrow::compute::kernels::cmp::distinct(old, new);
-            let distinct = distinct.map_err(|error| Error::BadResult(error.to_string()))?;
-            distinct.values().set_indices().for_each(|row| differ[row] = true);
-        }
-        Ok(differ)
-    }
-}
-
-impl SqlAggregation {
-    fn overflow(
-        &self,
-        call: &AggregateCall,
-        groups: &Entries<PackedKeys, StateColumns>,
-        row: usize,
-    ) -> Error {
-        let keys =
-            self.keys.decode(&groups.keys).map(|key| super::write::describe_value(&key, row));
-        let time = (self.grouping != Grouping::Whole)
-            .then(|| Timestamp::from_micros(groups.times[row]).to_string());
-        let group = time.into_iter().chain(keys).collect::<Vec<_>>().join(", ");
-        let name = if call.function == AggregateFunction::Sum { "a sum" } else { "an average" };
-        Error::BadResult(format!(
-            "{name} overflows {} in the group ({group}); cast its argument to a wider DECIMAL or to DOUBLE",
-            type_name(&call.result)
-        ))
-    }
-}
-
-fn no_states(function: AggregateFunction, argument: &DataType) -> StateColumn {
+pub(super) fn no_states(
+    function: AggregateFunction,
+    argument: &DataType,
+    takes_retractions: bool,
+) -> StateColumn {
     use AggregateFunction::{Avg, Count, Max, MaxBy, Min, MinBy, Spread, Sum};
     match function {
         Count => StateColumn::Count(Vec::new()),
         Sum | Avg if argument.is_floating() => StateColumn::FloatSum(Vec::new()),
         Sum | Avg => StateColumn::IntegerSum(Vec::new()),
         Spread { .. } => StateColumn::Moments(Vec::new()),
+        _ if takes_retractions => StateColumn::Bag(Vec::new()),
         Min if is_word(argument) => StateColumn::LeastWord(Vec::new()),
         Max if is_word(argument) => StateColumn::GreatestWord(Vec::new()),
         Min => StateColumn::LeastBytes(Vec::new()),
         Max => StateColumn::GreatestBytes(Vec::new()),
         MinBy => StateColumn::PickLeast(Vec::new()),
         MaxBy => StateColumn::PickGreatest(Vec::new()),
-        _ => unreachable!("not planned"),
+        _ => StateColumn::Bag(Vec::new()),
     }
 }
 
@@ -214,7 +90,12 @@ impl Taken<'_> {
     }
 }
 
-fn add(states: &mut StateColumn, groups: &[u32], call: &AggregateCall, block: &Block<RecordBatch>) {
+pub(super) fn add(
+    states: &mut StateColumn,
+    groups: &[u32],
+    call: &AggregateCall,
+    block: &Block<RecordBatch>,
+) {
     let argument = |index: usize| &**block.rows.column(call.arguments[index]);
     // A pick may return a NULL value, but skips a NULL ordering.
     let first_needed =
@@ -249,6 +130,11 @@ fn add(states: &mut StateColumn, groups: &[u32], call: &AggregateCall, block: &B
             let floats = floats();
             taken.each(states, |moments, row| moments.add(floats[row]));
         }
+        StateColumn::Bag(states) => {
+            let datum = bagged(call, &block.rows);
+            taken.each(states, |bag, row| bag.add(datum(row), 1));
+        }
+        StateColumn::Best(_) | StateColumn::Ranked(_) => unreachable!("only a ranking keeps rows"),
         StateColumn::LeastWord(states) => taken.words(states, argument(0)),
         StateColumn::GreatestWord(states) => taken.words(states, argument(0)),
         StateColumn::LeastBytes(states) => taken.bytes(states, argument(0)),
@@ -263,7 +149,7 @@ fn add(states: &mut StateColumn, groups: &[u32], call: &AggregateCall, block: &B
 }
 
 /// The results, or the first row whose result overflows.
-fn finish(
+pub(super) fn finish(
     states: &StateColumn,
     call: &AggregateCall,
     argument: &DataType,
@@ -273,6 +159,8 @@ fn finish(
     }
     let (kind, is_mean) = (&call.result, call.function == AggregateFunction::Avg);
     Ok(match states {
+        StateColumn::Bag(bags) => finish_bags(bags, call),
+        StateColumn::Best(_) | StateColumn::Ranked(_) => unreachable!("only a ranking keeps rows"),
         StateColumn::Count(counts) => {
             Arc::new(Int64Array::from_iter_values(counts.iter().map(|count| count.0)))
         }

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::operators::accumulators::{Count, Extreme, FloatSum, IntegerSum, Moments, Pick};
+use super::sets::Datum;
+use crate::operators::accumulators::{
+    Bag, Best, Count, Extreme, FloatSum, IntegerSum, Moments, Pick,
+};
 use crate::state::{Column, States};
 
 /// A value in its byte form, or NULL.
@@ -11,7 +14,7 @@ pub(super) type Picked = Option<Vec<u8>>;
 macro_rules! state_columns {
     ($($variant:ident($accumulator:ty),)+) => {
         #[derive(Clone, Serialize, Deserialize)]
-        pub(super) enum StateColumn {
+        pub(crate) enum StateColumn {
             $($variant(Vec<$accumulator>),)+
         }
 
@@ -49,6 +52,18 @@ macro_rules! state_columns {
                 });
             }
 
+            fn merge_within(&mut self, pairs: &[(u32, u32)]) {
+                self.0.iter_mut().for_each(|column| match column {
+                    $(StateColumn::$variant(states) => states.merge_within(pairs),)+
+                });
+            }
+
+            fn negated(&self) -> Option<Self> {
+                self.0.iter().map(|column| match column {
+                    $(StateColumn::$variant(states) => states.negated().map(StateColumn::$variant),)+
+                }).collect::<Option<_>>().map(Self)
+            }
+
             fn merge_from(&mut self, into: &[u32], other: &Self, from: &[u32]) {
                 self.0.iter_mut().zip(&other.0).for_each(|pair| match pair {
                     $((StateColumn::$variant(ours), StateColumn::$variant(theirs)) => ours.merge_from(into, theirs, from),)+
@@ -60,8 +75,9 @@ macro_rules! state_columns {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct StateColumns(pub Vec<StateColumn>);
+pub(crate) struct StateColumns(pub Vec<StateColumn>);
 
+// Checkpoints store a variant by its place in this list, so add new ones at the end.
 state_columns! {
     Count(Count),
     IntegerSum(IntegerSum),
@@ -73,4 +89,7 @@ state_columns! {
     GreatestBytes(Extreme<Vec<u8>, true>),
     PickLeast(Pick<Vec<u8>, Picked, false>),
     PickGreatest(Pick<Vec<u8>, Picked, true>),
+    Bag(Bag<Datum>),
+    Best(Best<Vec<u8>, Datum>),
+    Ranked(Bag<(Vec<u8>, Datum)>),
 }

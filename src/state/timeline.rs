@@ -1,0 +1,189 @@
+//! Finding a key's entries by time, for operators that keep many under one key.
+
+use std::collections::{BTreeSet, hash_map::Entry};
+use std::hash::{BuildHasher, Hasher};
+use std::ops::RangeInclusive;
+
+use differential_dataflow::Data;
+use foldhash::{HashMap, fast::RandomState};
+
+use super::{Arrangement, Column, Entries, Keys, all_rows};
+
+const SLACK: usize = 4096;
+
+/// An entry's time and number.
+type Moment = (i64, u32);
+
+enum Moments {
+    One(Moment),
+    Many(BTreeSet<Moment>),
+}
+
+/// By the hash of a key. Expired entries stay until they outnumber the rest.
+#[derive(Default)]
+pub(super) struct Timeline {
+    by_key: HashMap<u64, Moments>,
+    len: usize,
+    /// The number of the first entry that is not in it yet. `None` while it is empty.
+    covers: Option<u32>,
+    hasher: RandomState,
+}
+
+impl Timeline {
+    pub fn clear(&mut self) {
+        self.by_key.clear();
+        (self.len, self.covers) = (0, None);
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.by_key.capacity() * size_of::<(u64, Moments)>()
+            + (self.len - self.by_key.len()) * size_of::<Moment>()
+    }
+
+    fn hashes(&self, keys: &impl Keys, rows: &[u32]) -> Vec<u64> {
+        let mut hashes = vec![0; rows.len()];
+        keys.hash_each(rows, &self.hasher.build_hasher(), |at, hasher| {
+            hashes[at] = hasher.finish()
+        });
+        hashes
+    }
+
+    fn insert(&mut self, hash: u64, moment: Moment) {
+        self.len += 1;
+        match self.by_key.entry(hash) {
+            Entry::Vacant(slot) => _ = slot.insert(Moments::One(moment)),
+            Entry::Occupied(mut slot) => match slot.get_mut() {
+                Moments::Many(moments) => _ = moments.insert(moment),
+                &mut Moments::One(first) => _ = slot.insert(Moments::Many([first, moment].into())),
+            },
+        }
+    }
+
+    fn remove(&mut self, hash: u64, moment: Moment) {
+        let Entry::Occupied(mut slot) = self.by_key.entry(hash) else { return };
+        self.len -= 1;
+        if !matches!(slot.get_mut(), Moments::Many(moments) if moments.len() > 1) {
+            slot.remove();
+        } else if let Moments::Many(moments) = slot.get_mut() {
+            moments.remove(&moment);
+        }
+    }
+}
+
+/// A live entry. It is valid until the arrangement advances.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Found {
+    segment: u32,
+    row: u32,
+    hash: u64,
+}
+
+/// Looks up the keys of one column in an arrangement.
+pub(crate) struct Search<'a, K: Keys, V, P: Data> {
+    arrangement: &'a Arrangement<K, V, P>,
+    keys: &'a K,
+    hashes: Vec<u64>,
+}
+
+impl<'a, K: Keys, V: Column, P: Data> Search<'a, K, V, P> {
+    /// The live entries that have the key in `row` and one of `times`, earliest first, each with the
+    /// entries and the row that hold it.
+    pub fn find(
+        &self,
+        row: usize,
+        times: RangeInclusive<i64>,
+    ) -> impl Iterator<Item = (Found, &'a Entries<K, V>, usize)> {
+        let (state, hash) = (self.arrangement, self.hashes[row]);
+        let (one, many) = match state.timeline.by_key.get(&hash).filter(|_| !times.is_empty()) {
+            Some(Moments::One(moment)) => (times.contains(&moment.0).then_some(moment), None),
+            Some(Moments::Many(moments)) => {
+                (None, Some(moments.range((*times.start(), 0)..=(*times.end(), u32::MAX))))
+            }
+            None => (None, None),
+        };
+        one.into_iter().chain(many.into_iter().flatten()).filter_map(move |&(time, number)| {
+            let (segment, stored_row) =
+                state.locate(number).filter(|_| !state.lifetime.is_over(time, state.now.inner))?;
+            let entries = &state.held[segment].segment.entries;
+            let found = Found { segment: segment as u32, row: stored_row as u32, hash };
+            entries.keys.same(stored_row, self.keys, row).then_some((found, entries, stored_row))
+        })
+    }
+}
+
+impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
+    /// Brings the timeline up to date with what has been inserted. Searches need that first.
+    pub fn index_by_time(&mut self) {
+        if self.timeline.len > 3 * self.rows() + SLACK {
+            self.timeline.clear();
+        }
+        let unindexed = self
+            .timeline
+            .covers
+            .replace(self.next_number)
+            .map(|covered| self.next_number.wrapping_sub(covered));
+        let is_new = |first: u32| {
+            unindexed.is_none_or(|count| self.next_number.wrapping_sub(first) <= count)
+        };
+        for held in self.held.iter().rev().take_while(|held| is_new(held.first_number)) {
+            let (entries, rows) = (
+                &held.segment.entries,
+                Vec::from_iter(held.live_rows(self.lifetime, self.now.inner)),
+            );
+            for (&row, hash) in rows.iter().zip(self.timeline.hashes(&entries.keys, &rows)) {
+                self.timeline.insert(
+                    hash,
+                    (entries.times[row as usize], held.first_number.wrapping_add(row)),
+                );
+            }
+        }
+    }
+
+    pub fn search<'a>(&'a self, keys: &'a K, len: usize) -> Search<'a, K, V, P> {
+        debug_assert_eq!(self.timeline.covers, Some(self.next_number));
+        Search { arrangement: self, keys, hashes: self.timeline.hashes(keys, &all_rows(len)) }
+    }
+
+    /// A copy of the entries, in this order. Sorted order is the quickest.
+    pub fn gather(&self, found: &[Found]) -> Entries<K, V> {
+        let mut gathered = self.shape.emptied();
+        for run in found.chunk_by(|a, b| a.segment == b.segment) {
+            let rows: Vec<u32> = run.iter().map(|found| found.row).collect();
+            gathered.extend_from(&self.held[run[0].segment as usize].segment.entries, &rows);
+        }
+        gathered
+    }
+
+    /// Ends the entries before their expiry. They must be distinct.
+    pub fn remove(&mut self, found: &[Found]) {
+        for &Found { segment, row, hash } in found {
+            let held = &mut self.held[segment as usize];
+            held.supersede(&[row]);
+            self.timeline.remove(
+                hash,
+                (held.segment.entries.times[row as usize], held.first_number.wrapping_add(row)),
+            );
+        }
+    }
+
+    /// A copy of the entries that expire as the open batch moves the watermark to `watermark`, and
+    /// that are `wanted`. At the end of time that is all of them.
+    pub fn expiring(&self, watermark: i64, wanted: impl Fn(&V, usize) -> bool) -> Entries<K, V> {
+        let mut expiring = self.shape.emptied();
+        let may_expire = |time: i64| self.lifetime.expiry(time.max(i64::MIN + 1)) <= watermark;
+        for held in self.held.iter().filter(|held| may_expire(held.segment.earliest_time)) {
+            // What came in this batch has not been offered yet, however old it is.
+            let before = if held.segment.entered == self.now { i64::MIN } else { self.now.inner };
+            let entries = &held.segment.entries;
+            let is_due = |&row: &u32| {
+                self.lifetime.expiry(entries.times[row as usize]) <= watermark
+                    && wanted(&entries.values, row as usize)
+            };
+            expiring.extend_from(
+                entries,
+                &held.live_rows(self.lifetime, before).filter(is_due).collect::<Vec<_>>(),
+            );
+        }
+        expiring
+    }
+}
