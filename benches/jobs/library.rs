@@ -31,6 +31,10 @@ pub fn run(name: &str, input: &Path, output: &Path) -> Result<Summary, Error> {
                 let windows = events.key_by(word).window(tumbling(minutes(1)));
                 windows.aggregate(name, (count(), sum(value), max(value))).write(job, output);
             }
+            "session" => {
+                let sessions = events.key_by(|event| event.user_id).sessions(minutes(5));
+                sessions.aggregate(name, (count(), sum(value))).write(job, output);
+            }
             "wide" => {
                 let windows = events.key_by(|event| event.user_id).window(tumbling(minutes(10)));
                 windows.aggregate(name, (count(), sum(value))).write(job, output);

@@ -96,7 +96,7 @@ fn standard_output_cannot_take_back_the_closing_batch() {
 #[test]
 fn only_edits_that_change_the_meaning_of_state_are_refused() {
     let scratch = Scratch::with_query(COUNTS);
-    scratch.write("in/1.csv", log(0..100)).run(NIGHTLY).succeeds();
+    scratch.write("in/1.csv", log(0..700)).run(NIGHTLY).succeeds();
     for (query, change) in [
         (
             COUNTS.replace("count(*)", "sum(v)"),
@@ -125,8 +125,8 @@ fn only_edits_that_change_the_meaning_of_state_are_refused() {
     let edited = EVENTS.replace("'in'", "'moved'").replace("1 minute", "2 hours")
         + "-- Even values only.\nCREATE VIEW even AS SELECT t AS t FROM events WHERE v % 2 = 0;"
         + &COUNTS.replace("events", "even");
-    scratch.write("job.sql", edited).write("moved/2.csv", log(100..200)).run(NIGHTLY).succeeds();
-    assert_eq!(scratch.rows("out.csv"), counts(&[150]));
+    scratch.write("job.sql", edited).write("moved/2.csv", log(700..800)).run(NIGHTLY).succeeds();
+    assert_eq!(scratch.rows("out.csv"), counts(&[600, 150]));
 }
 
 #[test]
