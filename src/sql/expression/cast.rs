@@ -43,7 +43,8 @@ fn convert(value: Typed, target: &DataType, strict: bool) -> Built {
             format!("{} cannot be cast to {}", type_name(&source), type_name(target)),
             match source {
                 Date32 => "unix_date gives a date's number of days",
-                Struct(_) => "use window.start or window.end",
+                Struct(_) => "pick a field, as in window.start",
+                Map(..) => "look up a key with ['key']",
                 List(_) => "pick an element with [0], or use array_join",
                 _ if source == INTERVAL => "CAST(… AS BIGINT) gives an interval's seconds",
                 _ => "convert it with a function, such as date_from_unix_date or to_timestamp",

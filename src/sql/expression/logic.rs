@@ -30,7 +30,7 @@ pub fn comparable(value: Typed) -> Built {
 }
 
 /// Converts `values` so that they can be compared with each other.
-pub(super) fn all_comparable(values: Vec<Typed>) -> Result<Vec<Typed>, Refusal> {
+pub fn all_comparable(values: Vec<Typed>) -> Result<Vec<Typed>, Refusal> {
     unify(values)?.0.into_iter().map(comparable).collect()
 }
 

@@ -8,11 +8,13 @@ pub(super) mod arithmetic;
 mod call;
 mod cast;
 mod decimal;
+mod difference;
 pub(super) mod functions;
 mod kernel;
 pub(super) mod literal;
 pub(super) mod logic;
 mod print;
+pub(super) mod structure;
 #[cfg(test)]
 mod tests;
 mod typed;
@@ -24,6 +26,7 @@ use datafusion_common::DataFusionError;
 
 pub(super) use cast::{cast, try_cast};
 pub(crate) use decimal::parse_decimal;
+pub(super) use difference::Difference;
 pub(super) use print::to_sql;
 pub(super) use typed::{EventTime, Typed};
 pub(crate) use types::type_name;

@@ -21,6 +21,8 @@ pub enum Syntax {
     /// `CAST` or `try_cast`.
     Cast(&'static str),
     In,
+    /// A struct, then the name of its field as a constant.
+    Field,
     /// A step that the user did not write and need not see.
     Hidden,
 }
@@ -34,6 +36,7 @@ impl Syntax {
             | Self::Suffix(name)
             | Self::Cast(name) => name,
             Self::In => "IN",
+            Self::Field => ".",
             Self::Hidden => "",
         }
     }
@@ -47,6 +50,7 @@ impl Syntax {
             Self::Suffix(operator) => format!("{}{operator}", operands[0]),
             Self::Cast(name) => format!("{name}({} AS {})", operands[0], type_name(result)),
             Self::In => format!("{} IN ({})", operands[0], operands[1..].join(", ")),
+            Self::Field => format!("{}.{}", operands[0], operands[1].trim_matches('\'')),
             Self::Hidden => operands[0].clone(),
         }
     }

@@ -9,6 +9,7 @@ use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_physical_expr::expressions::{Column, Literal};
 use datafusion_physical_expr::{PhysicalExpr, utils::collect_columns};
 
+use super::window::Origin;
 use super::{Built, Refusal, describe_error};
 use crate::sql::plan::Expression;
 use crate::time::Duration;
@@ -34,6 +35,7 @@ pub struct Typed {
     pub expression: Expression,
     pub data_type: DataType,
     pub event_time: EventTime,
+    pub origin: Option<Origin>,
     /// Whether some row could make it fail.
     pub fallible: bool,
     /// The error that every row would give.
@@ -50,8 +52,17 @@ impl PartialEq for Typed {
 
 impl Typed {
     fn leaf(expression: Expression, data_type: DataType, event_time: EventTime) -> Self {
-        let (fallible, certain_error) = (false, None);
-        Self { expression, data_type, event_time, fallible, certain_error, size: 1, depth: 1 }
+        let (origin, fallible, certain_error) = (None, false, None);
+        Self {
+            expression,
+            data_type,
+            event_time,
+            origin,
+            fallible,
+            certain_error,
+            size: 1,
+            depth: 1,
+        }
     }
 
     pub fn column(position: usize, name: &str, data_type: DataType, time: EventTime) -> Self {
@@ -162,16 +173,43 @@ impl Typed {
         collect_columns(&self.expression).into_iter().map(|column| column.index())
     }
 
+    pub fn uses(&self, column: usize) -> bool {
+        self.columns().any(|used| used == column)
+    }
+
     /// The same, after each column has moved to a new position.
     pub fn renumbered(&self, position: impl Fn(usize) -> usize) -> Built {
-        let renumbered = self.expression.clone().transform_up(|part| {
+        self.with_columns(|old| Arc::new(Column::new(old.name(), position(old.index()))))
+    }
+
+    /// The same, with a value of the same type in place of each column.
+    pub fn substituted<'a>(&self, value: impl Fn(usize) -> &'a Typed) -> Built {
+        self.with_columns(|old| value(old.index()).expression.clone())
+    }
+
+    fn with_columns(&self, replacement: impl Fn(&Column) -> Expression) -> Built {
+        let replaced = self.expression.clone().transform_up(|part| {
             let Some(old) = part.downcast_ref::<Column>() else { return Ok(Transformed::no(part)) };
-            Ok(Transformed::yes(Arc::new(Column::new(old.name(), position(old.index()))) as _))
+            Ok(Transformed::yes(replacement(old)))
         })?;
-        Ok(Self { expression: renumbered.data, ..self.clone() })
+        Ok(Self { expression: replaced.data, ..self.clone() })
     }
 
     pub fn with_event_time(self, event_time: EventTime) -> Self {
         Self { event_time, ..self }
+    }
+
+    /// The same, with what the watermark says of `other`.
+    pub fn timed_like(self, other: &Self) -> Self {
+        Self { event_time: other.event_time, origin: other.origin, ..self }
+    }
+
+    /// The same, with the watermark saying nothing of it.
+    pub fn timeless(self) -> Self {
+        Self { event_time: EventTime::No, origin: None, ..self }
+    }
+
+    pub fn is_timeless(&self) -> bool {
+        self.event_time == EventTime::No && self.origin.is_none()
     }
 }

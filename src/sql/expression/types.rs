@@ -26,7 +26,14 @@ pub(crate) fn type_name(data_type: &DataType) -> String {
         DataType::Timestamp(..) => "TIMESTAMP",
         DataType::Duration(_) => "INTERVAL",
         DataType::Interval(_) => "INTERVAL MONTH",
-        DataType::Struct(_) => "STRUCT<start: TIMESTAMP, end: TIMESTAMP>",
+        DataType::Struct(fields) => {
+            let fields =
+                fields.iter().map(|f| format!("{}: {}", f.name(), type_name(f.data_type())));
+            return format!("STRUCT<{}>", fields.collect::<Vec<_>>().join(", "));
+        }
+        _ if let Some([key, value]) = map_types(data_type) => {
+            return format!("MAP<{}, {}>", type_name(&key), type_name(&value));
+        }
         DataType::Decimal128(precision, scale) => return format!("DECIMAL({precision},{scale})"),
         DataType::List(item) => return format!("ARRAY<{}>", type_name(item.data_type())),
         other => return other.to_string(),
@@ -34,7 +41,20 @@ pub(crate) fn type_name(data_type: &DataType) -> String {
     .to_owned()
 }
 
-/// Whether a table can have a column of this type.
+/// The types of a map's keys and values.
+pub fn map_types(data_type: &DataType) -> Option<[DataType; 2]> {
+    let DataType::Map(entries, _) = data_type else { return None };
+    let DataType::Struct(fields) = entries.data_type() else { return None };
+    Some([fields.first()?, fields.get(1)?].map(|field| field.data_type().clone()))
+}
+
+/// Whether a table or the result can have a column of this type.
+pub fn is_column_type(data_type: &DataType) -> bool {
+    is_storable(data_type)
+        || matches!(data_type, DataType::Struct(_) | DataType::List(_) | DataType::Map(..))
+}
+
+/// Whether state can hold a value of this type.
 pub fn is_storable(data_type: &DataType) -> bool {
     data_type.is_numeric()
         || is_time(data_type)

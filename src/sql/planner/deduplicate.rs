@@ -2,11 +2,14 @@
 
 use datafusion_sql::sqlparser::tokenizer::Span;
 
-use super::aggregate::storable;
+use super::aggregate::storable_parts;
 use super::error::{Result, SqlError, refuse};
+use super::grouping::Groups;
+use super::modes;
 use super::relation::{Deduplication, Relation, Step, Widened};
 use super::table::WATERMARK_EXAMPLE;
 use crate::operators::Retention;
+use crate::runtime::Mode;
 use crate::sql::expression::{EventTime, Typed, window};
 
 /// Keeps the first row of each key. The input's columns keep their positions.
@@ -24,7 +27,10 @@ pub fn distinct_on(input: Relation, mut keys: Vec<Typed>, span: Span) -> Result<
 }
 
 /// Keeps the first row of each whole row.
-pub fn distinct(input: Relation, span: Span) -> Result<Relation> {
+pub fn distinct(input: Relation, mode: Mode, span: Span) -> Result<Relation> {
+    if modes::changes(&input, mode) {
+        return Groups::distinct(input, mode, span);
+    }
     let columns = input.outputs();
     let keys = columns.iter().map(|column| column.value.clone()).collect();
     distinct_on(input, keys, span)?.project(columns)
@@ -76,10 +82,7 @@ fn build(
     let mut input = Widened::new(input);
     let mut positions = Vec::new();
     for key in keys {
-        let parts = match window::is_window(&key) {
-            true => vec![window::field(&key, "start")?, window::field(&key, "end")?],
-            false => vec![storable(key, "a key").map_err(|refusal| SqlError::at(span, refusal))?],
-        };
+        let parts = storable_parts(&key, "a key").map_err(|refusal| SqlError::at(span, refusal))?;
         for position in parts.iter().map(|part| input.position(part)) {
             if !positions.contains(&position) {
                 positions.push(position);

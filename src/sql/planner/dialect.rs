@@ -26,6 +26,7 @@ impl Dialect for JobDialect {
         supports_long_type_as_bigint,
         supports_map_literal_with_angle_brackets,
         supports_nested_comments,
+        supports_select_item_multi_column_alias,
         supports_select_wildcard_except,
         supports_string_literal_backslash_escape
     );

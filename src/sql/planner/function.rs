@@ -1,20 +1,38 @@
 //! Calls: of scalar functions, of aggregates, and of `window`.
 
+use arrow::datatypes::DataType;
 use datafusion_sql::sqlparser::ast::{
     DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Spanned,
 };
 use datafusion_sql::sqlparser::tokenizer::Span;
 
 use super::aggregate::{self, BoundAggregate};
-use super::data_type;
 use super::error::{Result, refuse, unsupported};
-use super::grouping::WindowCall;
+use super::ranking::TOP_N;
+use super::relation::now;
 use super::scalar::{Binder, SEE_REFERENCE};
+use super::window_call::{self, WindowCall};
+use super::{data_type, explode};
+use crate::sql::expression::types::TIMESTAMP;
 use crate::sql::expression::{Typed, cast, closest, functions};
 
 /// With three arguments, these take a bare unit first, as in `timestampdiff(HOUR, a, b)`.
 const TAKE_A_UNIT: [&str; 6] =
     ["timestampdiff", "timestampadd", "datediff", "date_diff", "dateadd", "date_add"];
+
+/// The names for the time at which the batch began, and the type that each gives it.
+const CLOCKS: [(&str, DataType); 5] = [
+    ("current_timestamp", TIMESTAMP),
+    ("now", TIMESTAMP),
+    ("localtimestamp", TIMESTAMP),
+    ("current_date", DataType::Date32),
+    ("curdate", DataType::Date32),
+];
+
+pub fn is_distinct(function: &Function) -> bool {
+    matches!(&function.args, FunctionArguments::List(list)
+        if list.duplicate_treatment == Some(DuplicateTreatment::Distinct))
+}
 
 pub fn name_of(function: &Function) -> String {
     function.name.to_string().replace('`', "").to_ascii_lowercase()
@@ -29,9 +47,10 @@ pub fn arguments_of(function: &Function) -> Result<Vec<&Expr>> {
             return unsupported(function.span(), "a subquery in an expression", "put it in FROM");
         }
     };
-    if list.duplicate_treatment == Some(DuplicateTreatment::Distinct) {
-        let advice = "aggregate over a view that has SELECT DISTINCT";
-        return unsupported(function.span(), "DISTINCT in an aggregate", advice);
+    let ignores_duplicates = ["count", "min", "max", "collect_set"].contains(&&*name_of(function));
+    if is_distinct(function) && !ignores_duplicates {
+        let advice = "count takes it; otherwise aggregate over a view that has SELECT DISTINCT";
+        return unsupported(function.span(), "DISTINCT in this call", advice);
     }
     if !list.clauses.is_empty()
         || !function.within_group.is_empty()
@@ -60,7 +79,7 @@ impl Binder<'_> {
         let name = name_of(function);
         let span = function.name.span();
         if function.over.is_some() {
-            return unsupported(span, "OVER", "aggregate with GROUP BY window(t, '10 minutes')");
+            return self.rank(function);
         }
         refuse_unavailable(&name, span)?;
         let arguments = arguments_of(function)?;
@@ -68,12 +87,16 @@ impl Binder<'_> {
             return self.aggregate(&name, &arguments, function);
         } else if function.filter.is_some() {
             return refuse(span, format!("{name} is not an aggregate"), "remove its FILTER");
-        } else if name == "window" {
-            let call = WindowCall::bind(function, self.scope)?;
-            return self.groups.as_ref().and_then(|groups| groups.window_for(&call)).map_or_else(
-                || refuse(span, "window(…) belongs in GROUP BY", "put the same call there"),
-                Ok,
-            );
+        } else if window_call::is_window(function) {
+            return self.window(function);
+        } else if explode::NAMES.contains(&name.as_str()) {
+            let advice = "make it a whole column of the SELECT list, or use a LATERAL VIEW";
+            return refuse(span, format!("{name} cannot be used here"), advice);
+        } else if let Some((_, target)) = CLOCKS.iter().find(|(known, _)| *known == name) {
+            return match arguments[..] {
+                [] => Ok(cast(now(), target)?),
+                _ => refuse(span, format!("{name} takes no arguments"), "remove them"),
+            };
         }
         let is_known = functions::names().any(|known| known == name);
         match (&arguments[..], data_type::named(&name)) {
@@ -85,6 +108,21 @@ impl Binder<'_> {
             }
             _ => Ok(functions::call(&name, self.operands(arguments)?)?),
         }
+    }
+
+    /// The window of the `GROUP BY` or `PARTITION BY` that has the same call.
+    fn window(&self, function: &Function) -> Result<Typed> {
+        let call = WindowCall::bind(function, self.scope)?;
+        let grouped = self.groups.as_ref().and_then(|groups| groups.window_for(&call));
+        let ranked = || self.ranking.as_ref()?.0.window_for(&call);
+        grouped.or_else(ranked).map_or_else(
+            || {
+                let problem =
+                    format!("{}(…) belongs in GROUP BY or PARTITION BY", name_of(function));
+                refuse(function.name.span(), problem, "put the same call there")
+            },
+            Ok,
+        )
     }
 
     fn aggregate(&mut self, name: &str, arguments: &[&Expr], function: &Function) -> Result<Typed> {
@@ -100,37 +138,40 @@ impl Binder<'_> {
             arguments.iter().map(|argument| rows.bind(argument)).collect::<Result<_>>()?;
         let filter =
             function.filter.as_ref().map(|filter| rows.bind_condition(filter)).transpose()?;
-        Ok(groups.add_aggregate(BoundAggregate::new(name, arguments, filter)?))
+        Ok(groups.add_aggregate(BoundAggregate::new(
+            name,
+            is_distinct(function),
+            arguments,
+            filter,
+        )?))
     }
 }
 
 /// The functions of Spark that are knowingly absent.
 fn refuse_unavailable(name: &str, span: Span) -> Result<()> {
     let advice = match name {
-        "current_timestamp" | "now" | "current_date" | "curdate" | "current_time"
-        | "localtimestamp" => {
-            "a replay must give the same rows, so use the event time or a TIMESTAMP '…' literal"
-        }
         "rand" | "randn" | "random" | "uuid" | "monotonically_increasing_id" => {
             "a replay must give the same rows, so derive the value from the row, as in crc32(id)"
         }
-        "session_window" | "calendar_window" => "group by window(t, size [, slide [, offset]])",
         "first" | "last" | "first_value" | "last_value" | "any_value" => {
             "use min_by(x, t) or max_by(x, t), which do not depend on the order of rows"
         }
         "md5" | "hash" => "use sha2(x, 256) or xxhash64(x)",
-        "approx_count_distinct" => "count over a view that has SELECT DISTINCT",
-        "collect_list" | "collect_set" | "array_agg" | "median" | "percentile"
-        | "percentile_approx" | "approx_percentile" | "explode" | "from_json" | "named_struct" => {
-            SEE_REFERENCE
+        "collect_list" | "array_agg" => {
+            "use collect_set, which does not depend on the order of rows"
         }
+        "median" | "percentile" => "use percentile_approx(x, 0.5)",
+        "from_json" => "declare the column as a STRUCT, or use get_json_object",
+        "row_number" => return refuse(span, "row_number needs OVER", TOP_N),
+        "posexplode" | "inline" | "named_struct" | "current_time" => SEE_REFERENCE,
         _ => return Ok(()),
     };
     unsupported(span, name, advice)
 }
 
 fn unknown<T>(name: &str, span: Span) -> Result<T> {
-    let known = functions::names().chain(aggregate::names()).chain(["window"]);
+    let known = functions::names().chain(aggregate::names()).chain(window_call::NAMES);
+    let known = known.chain(explode::NAMES).chain(CLOCKS.map(|(name, _)| name));
     let advice = match closest(name, known.filter(|name| name.starts_with(char::is_alphabetic))) {
         Some(closest) => format!("did you mean {closest}?"),
         None => "docs/sql.md lists the functions".to_owned(),

@@ -3,56 +3,17 @@
 use datafusion_sql::sqlparser::ast::{Expr, Function, Ident, Spanned};
 use datafusion_sql::sqlparser::tokenizer::Span;
 
-use super::aggregate::{BoundAggregate, storable};
+use super::aggregate::{BoundAggregate, storable_parts};
 use super::error::{Result, SqlError, refuse};
-use super::function::{arguments_of, name_of};
 use super::is_named;
-use super::relation::{Aggregation, Output, Relation, Step, Widened};
+use super::relation::{Aggregation, NOW, Output, Relation, Step, Widened};
 use super::scalar::{Binder, path_of};
 use super::scope::{Scope, path_span};
+use super::window_call::{self, WindowCall};
 use crate::operators::Grouping;
 use crate::runtime::Mode;
-use crate::sql::expression::functions::Parameter;
-use crate::sql::expression::{EventTime, Refusal, Typed, window};
+use crate::sql::expression::{Built, EventTime, Typed, structure, window};
 use crate::sql::plan::AggregateCall;
-use crate::time::{Duration, Windows, micros, sliding};
-
-/// `window(time, size [, slide [, offset]])`.
-#[derive(PartialEq)]
-pub struct WindowCall {
-    time: Typed,
-    windows: Windows,
-}
-
-impl WindowCall {
-    pub fn bind(call: &Function, scope: &Scope) -> Result<Self> {
-        const USAGE: &str =
-            "write window(t, size [, slide [, offset]]), as in window(t, '10 minutes')";
-        let arguments = arguments_of(call)?;
-        if !(2..=4).contains(&arguments.len()) {
-            return refuse(call.span(), "window takes 2 to 4 arguments", USAGE);
-        }
-        let time = Binder::new(scope).bind(arguments[0])?;
-        let time = match window::is_window(&time) {
-            true => window::last_instant(&time),
-            false => Parameter::Time.convert(time, "window"),
-        };
-        let time = time.map_err(|refusal| SqlError::at(arguments[0].span(), refusal))?;
-        let length = |expr: &&Expr| {
-            let value = Binder::new(scope).bind(expr)?;
-            match (value.as_text(), value.as_interval()) {
-                (Some(text), _) => text.parse().or_else(|error| refuse(expr.span(), error, USAGE)),
-                (_, Some(length)) => Ok(micros(length)),
-                _ => refuse(expr.span(), "a window's lengths must be fixed durations", USAGE),
-            }
-        };
-        let lengths: Vec<Duration> = arguments[1..].iter().map(length).collect::<Result<_>>()?;
-        let (size, slide) = (lengths[0], *lengths.get(1).unwrap_or(&lengths[0]));
-        let windows = sliding(size, slide).offset(lengths.get(2).copied().unwrap_or_default());
-        windows.validate().or_else(|error| refuse(call.span(), error, USAGE))?;
-        Ok(Self { time, windows })
-    }
-}
 
 /// An aggregation being bound. Its columns are the group's time, the keys, then the aggregates.
 pub struct Groups {
@@ -62,8 +23,8 @@ pub struct Groups {
     keys: Vec<Typed>,
     aggregates: Vec<BoundAggregate>,
     columns: Vec<Output>,
-    /// The value of `window`, if this `GROUP BY` makes one.
-    window: Option<Typed>,
+    /// The call that makes a window, if any, and its value.
+    window: Option<(WindowCall, Typed)>,
     /// Each expression over rows that is constant in a group, and its value over groups.
     grouped: Vec<(Typed, Typed)>,
     mode: Mode,
@@ -71,9 +32,8 @@ pub struct Groups {
 }
 
 impl Groups {
-    /// `select` is the place to blame if `written` is empty.
-    pub fn bind(written: &[&Expr], scope: &Scope, mode: Mode, select: Span) -> Result<Self> {
-        let mut groups = Self {
+    fn new(mode: Mode, span: Span) -> Self {
+        Self {
             grouping: Grouping::Whole,
             time: None,
             keys: Vec::new(),
@@ -82,12 +42,28 @@ impl Groups {
             window: None,
             grouped: Vec::new(),
             mode,
-            span: written.first().map_or(select, |first| first.span()),
-        };
+            span,
+        }
+    }
+
+    /// Groups by every column, which unlike deduplication can take a row back.
+    pub fn distinct(input: Relation, mode: Mode, span: Span) -> Result<Relation> {
+        let (mut groups, mut columns) = (Self::new(mode, span), input.outputs());
+        groups
+            .add_keys(columns.iter().map(|column| (column.value.clone(), column.span)).collect())?;
+        for Output { value, .. } in &mut columns {
+            *value = groups.key_for(value).unwrap_or_else(Typed::null);
+        }
+        groups.finish(input)?.project(columns)
+    }
+
+    /// `select` is the place to blame if `written` is empty.
+    pub fn bind(written: &[&Expr], scope: &Scope, mode: Mode, select: Span) -> Result<Self> {
+        let mut groups = Self::new(mode, written.first().map_or(select, |first| first.span()));
         let mut others = Vec::new();
         for expr in written {
             match expr {
-                Expr::Function(call) if name_of(call) == "window" => {
+                Expr::Function(call) if window_call::is_window(call) => {
                     groups.set_window(call, scope)?
                 }
                 other => others.push(*other),
@@ -95,12 +71,7 @@ impl Groups {
         }
         others.retain(|expr| path_of(expr).is_none_or(|path| groups.own_window(path).is_none()));
         let keys = others.iter().map(|expr| Ok((Binder::new(scope).bind(expr)?, expr.span())));
-        let mut keys: Vec<_> = keys.collect::<Result<_>>()?;
-        // The group's time is its first column, so an event time has to be added first.
-        keys.sort_by_key(|(key, _)| key.event_time == EventTime::No);
-        for (key, span) in keys {
-            groups.add_key(key).map_err(|refusal| SqlError::at(span, refusal))?;
-        }
+        groups.add_keys(keys.collect::<Result<_>>()?)?;
         Ok(groups)
     }
 
@@ -110,38 +81,48 @@ impl Groups {
             let advice = "put one in a view, and group that by window(window, size)";
             return refuse(written.span(), "a GROUP BY can have only one window", advice);
         } else if self.window.is_none() {
-            let [start, end] =
-                ["window.start", "window.end"].map(|name| self.add_time(name, &call.time));
-            self.window =
-                Some(window::from_bounds(start, end)?.with_event_time(call.time.event_time));
-            (self.grouping, self.time) = (Grouping::Windows(call.windows), Some(call.time));
+            let [start, end] = ["start", "end"]
+                .map(|bound| self.add_time(&format!("{}.{bound}", call.column_name()), &call.time));
+            let value = window::from_bounds(start, end)?;
+            let value = if self.mode == Mode::Complete { value } else { call.mark(value) };
+            (self.grouping, self.time) = (call.grouping, Some(call.time.clone()));
+            self.window = Some((call, value));
         }
         Ok(())
     }
 
-    fn add_key(&mut self, key: Typed) -> Result<(), Refusal> {
-        if self.key_for(&key).is_some() || key.as_constant().is_some() && !self.columns.is_empty() {
-            return Ok(());
-        }
-        // Complete mode closes nothing, so there an event time is a key like any other.
-        let closes =
-            self.time.is_none() && key.event_time != EventTime::No && self.mode != Mode::Complete;
-        let mut value = if window::is_window(&key) {
-            if closes {
-                self.set_instant(window::last_instant(&key)?);
+    fn add_keys(&mut self, mut keys: Vec<(Typed, Span)>) -> Result<()> {
+        // The group's time is its first column, so a key that settles one has to be added first.
+        keys.sort_by_cached_key(|(key, _)| {
+            (key.event_time == EventTime::No, !matches!(window::event_time_of(key), Ok(Some(_))))
+        });
+        for (key, span) in keys {
+            if self.key_for(&key).is_none()
+                && (key.as_constant().is_none() || self.columns.is_empty())
+            {
+                let value = self.add_key(&key).map_err(|refusal| SqlError::at(span, refusal))?;
+                self.grouped.push((key, value));
             }
-            let start = self.add_plain_key(window::field(&key, "start")?);
-            window::from_bounds(start, self.add_plain_key(window::field(&key, "end")?))?
-        } else if closes {
-            self.set_instant(key.clone())
-        } else {
-            self.add_plain_key(storable(key.clone(), "a key")?)
-        };
-        if closes {
-            value.event_time = key.event_time;
         }
-        self.grouped.push((key, value));
         Ok(())
+    }
+
+    fn add_key(&mut self, key: &Typed) -> Built {
+        // Complete mode closes nothing, so there an event time is a key like any other.
+        let may_close = self.time.is_none() && self.mode != Mode::Complete;
+        let time = window::event_time_of(key)?.filter(|_| may_close);
+        let instant = time.clone().map(|time| self.set_instant(time));
+        let value = match instant.filter(|_| time.as_ref() == Some(key)) {
+            Some(instant) => instant,
+            None => {
+                let parts = storable_parts(key, "a key")?.into_iter();
+                structure::assemble(
+                    &key.data_type,
+                    &mut parts.map(|part| self.add_plain_key(part)),
+                )?
+            }
+        };
+        Ok(if time.is_some() { value.timed_like(key) } else { value })
     }
 
     fn set_instant(&mut self, time: Typed) -> Typed {
@@ -159,7 +140,7 @@ impl Groups {
     }
 
     fn add_column(&mut self, mut column: Output) -> Typed {
-        column.value.event_time = EventTime::No;
+        column.value = column.value.timeless();
         let column = column.at(self.columns.len());
         self.columns.push(column.clone());
         column.value
@@ -176,7 +157,7 @@ impl Groups {
     }
 
     pub fn has_computed_keys(&self) -> bool {
-        self.grouped.iter().any(|(key, _)| key.as_column().is_none())
+        self.grouped.iter().any(|(key, _)| key.as_column().is_none_or(|column| column == NOW))
     }
 
     /// The value over groups of an expression over rows, if it is a key and not a constant.
@@ -187,13 +168,12 @@ impl Groups {
     }
 
     pub fn window_for(&self, call: &WindowCall) -> Option<Typed> {
-        let same = self.grouping == Grouping::Windows(call.windows)
-            && self.time.as_ref() == Some(&call.time);
-        self.window.clone().filter(|_| same)
+        self.window.as_ref().filter(|(own, _)| own == call).map(|(_, value)| value.clone())
     }
 
     fn own_window(&self, path: &[Ident]) -> Option<Typed> {
-        self.window.clone().filter(|_| is_named(&path[0], "window"))
+        let (call, value) = self.window.as_ref()?;
+        is_named(&path[0], call.column_name()).then(|| value.clone())
     }
 
     /// Like [`Scope::resolve`], but over groups.
@@ -201,13 +181,16 @@ impl Groups {
         if let Some(window) = self.own_window(path) {
             return Ok((window, &path[1..]));
         }
-        let (column, fields) = scope.resolve(path)?;
-        let field = || self.key_for(&window::field(&column, &fields.first()?.value).ok()?);
-        match (self.key_for(&column), field()) {
-            (Some(key), _) => Ok((key, fields)),
-            (_, Some(key)) => Ok((key, &fields[1..])),
-            _ => ungrouped(&path[path.len() - 1].value, path_span(path)),
+        let (mut value, fields) = scope.resolve(path)?;
+        for taken in 0..=fields.len() {
+            if let Some(key) = self.key_for(&value) {
+                return Ok((key, &fields[taken..]));
+            } else if let Some(name) = fields.get(taken) {
+                value = structure::field(&value, &name.value)
+                    .map_err(|r| SqlError::at(name.span, r))?;
+            }
         }
+        ungrouped(&path[path.len() - 1].value, path_span(path))
     }
 
     pub fn finish(self, input: Relation) -> Result<Relation> {
@@ -217,6 +200,7 @@ impl Groups {
         }
         let mut input = Widened::new(input);
         let time = self.time.as_ref().map(|time| input.position(time));
+        let gap = self.window.and_then(|(call, _)| call.gap).map(|gap| input.position(&gap));
         let keys = self.keys.iter().map(|key| input.position(key)).collect();
         let aggregates = self.aggregates.into_iter().map(|aggregate| AggregateCall {
             function: aggregate.function,
@@ -229,6 +213,7 @@ impl Groups {
             input: input.finish()?,
             grouping: self.grouping,
             time,
+            gap,
             watermarked: event_time != EventTime::No && self.mode != Mode::Complete,
             keys,
             span: self.span,

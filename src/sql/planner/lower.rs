@@ -5,15 +5,21 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion_physical_expr::PhysicalSortExpr;
+use datafusion_sql::sqlparser::tokenizer::Span;
 
-use super::error::Result;
-use super::relation::{Aggregation, Deduplication, Output, Relation, Sorting, Step};
+use super::error::{Result, refuse};
+use super::modes;
+use super::relation::{
+    Aggregation, Deduplication, Joining, Output, Ranked, Relation, Side, Sorting, Step,
+};
 use super::table::DeclaredTable;
 use crate::operators::Grouping;
 use crate::runtime::Mode;
-use crate::sql::expression::Typed;
+use crate::sql::expression::types::is_storable;
+use crate::sql::expression::{Typed, type_name};
 use crate::sql::plan::{
-    Aggregate, AggregateCall, Deduplicate, Expression, Node, Operator, Table, Watermark,
+    Aggregate, AggregateCall, Deduplicate, Expression, Join, JoinSide, Lookup, Node, Operator,
+    Sessions, Table, TopN, Watermark,
 };
 
 /// Positions among the columns of a relation.
@@ -24,7 +30,9 @@ pub fn lower(
     tables: &[DeclaredTable],
     mode: Mode,
 ) -> Result<(Node, Vec<Table>)> {
-    let scanned = tables.iter().map(|table| table.watermark.iter().map(|w| w.column).collect());
+    let scanned = tables.iter().map(|table| {
+        table.watermark.iter().filter(|w| !w.follows_wall_clock).map(|w| w.column).collect()
+    });
     let (scanned, used) = (scanned.collect(), vec![false; tables.len()]);
     let mut lowering = Lowering { scanned, used, names: HashMap::new(), mode };
     let everything = (0..result.columns.len()).collect();
@@ -38,7 +46,8 @@ pub fn lower(
 }
 
 fn lower_table(table: &DeclaredTable, scanned: &Columns, used: bool) -> Result<Table> {
-    let values = || scanned.iter().map(|column| &table.columns[*column].value);
+    let columns = table.scanned();
+    let values = || scanned.iter().map(|column| &columns[*column].value);
     let inputs = columns_in(values());
     Ok(Table {
         name: table.name.clone(),
@@ -48,7 +57,7 @@ fn lower_table(table: &DeclaredTable, scanned: &Columns, used: bool) -> Result<T
         read: inputs.range(..table.stored.len()).copied().collect(),
         reads_file_name: inputs.contains(&table.stored.len()),
         columns: values().map(|value| renumber(value, &inputs)).collect::<Result<_>>()?,
-        schema: schema(&table.columns, scanned),
+        schema: schema(&columns, scanned),
         watermark: table.watermark.map(|w| Watermark { column: rank(scanned, w.column), ..w }),
     })
 }
@@ -59,6 +68,7 @@ struct Lowering {
     used: Vec<bool>,
     /// How many stateful operators of each kind there are so far.
     names: HashMap<&'static str, usize>,
+    /// That of the step being lowered.
     mode: Mode,
 }
 
@@ -93,6 +103,21 @@ impl Lowering {
             }
             Step::Deduplicate(step) => self.deduplicate(step, wanted)?,
             Step::Aggregate(step) => self.aggregate(step, relation.columns.len(), wanted)?,
+            Step::Join(step) => self.join(step, wanted)?,
+            Step::TopN(step) => self.top(step, relation.columns.len(), wanted)?,
+            Step::Now { input, .. } => {
+                let last = input.columns.len();
+                let input = self.lower(input, &wanted.range(..last).copied().collect())?;
+                if !wanted.contains(&last) {
+                    return Ok(input);
+                }
+                (Operator::Now { input: Box::new(input.node) }, &input.columns | &[last].into())
+            }
+            Step::Explode { input, outer } => {
+                let needed = wanted | &[input.columns.len() - 1].into();
+                let input = Box::new(self.exactly(input, &needed)?.node);
+                (Operator::Explode { input, column: needed.len() - 1, outer: *outer }, needed)
+            }
             Step::Sort(step) => self.sort(step, wanted)?,
         };
         Ok(Lowered {
@@ -104,6 +129,15 @@ impl Lowering {
     fn exactly(&mut self, relation: &Relation, wanted: &Columns) -> Result<Lowered> {
         let values: Vec<_> = wanted.iter().map(|column| &relation.columns[*column].value).collect();
         project(self.lower(relation, wanted)?, &values, relation, wanted)
+    }
+
+    /// Lowers the input of a stateful step with `lower`.
+    fn beneath(&mut self, lower: impl FnOnce(&mut Self) -> Result<Lowered>) -> Result<Lowered> {
+        let mode = self.mode;
+        self.mode = modes::beneath(mode);
+        let lowered = lower(self);
+        self.mode = mode;
+        lowered
     }
 
     fn deduplicate(
@@ -133,26 +167,132 @@ impl Lowering {
         let kept =
             || wanted.range(first_aggregate..).map(|c| &step.aggregates[c - first_aggregate]);
         let arguments = kept().flat_map(|call| call.arguments.iter().chain(&call.filter));
-        let needed = arguments.chain(&step.keys).chain(&step.time).copied().collect();
-        let Lowered { node, columns } = self.lower(&step.input, &needed)?;
+        let needed =
+            arguments.chain(&step.keys).chain(&step.time).chain(&step.gap).copied().collect();
+        let Lowered { node, columns } = self.beneath(|this| this.lower(&step.input, &needed))?;
         let aggregates = kept().map(|call| AggregateCall {
             arguments: ranks(&columns, &call.arguments),
             filter: call.filter.map(|filter| rank(&columns, filter)),
             ..call.clone()
         });
-        let is_windowed = matches!(step.grouping, Grouping::Windows(_));
-        let aggregate = Aggregate {
-            name: self.name(if is_windowed { "window" } else { "group" }),
+        let (input, keys) = (Box::new(node), ranks(&columns, &step.keys));
+        let [time, gap] = [step.time, step.gap].map(|column| Some(rank(&columns, column?)));
+        let (aggregates, watermarked, mode) = (aggregates.collect(), step.watermarked, self.mode);
+        let operator = if let (Some(time), Some(gap)) = (time, gap) {
+            let name = self.name("session");
+            Operator::Sessions(Sessions {
+                name,
+                input,
+                time,
+                gap,
+                watermarked,
+                keys,
+                aggregates,
+                mode,
+            })
+        } else {
+            let is_windowed = matches!(step.grouping, Grouping::Windows(_) | Grouping::Calendar(_));
+            Operator::Aggregate(Aggregate {
+                name: self.name(if is_windowed { "window" } else { "group" }),
+                input,
+                grouping: step.grouping,
+                time,
+                watermarked,
+                keys,
+                aggregates,
+                mode,
+                takes_retractions: modes::changes(&step.input, mode),
+            })
+        };
+        Ok((operator, (0..first_aggregate).chain(wanted.clone()).collect()))
+    }
+
+    fn top(
+        &mut self,
+        step: &Ranked,
+        width: usize,
+        wanted: &Columns,
+    ) -> Result<(Operator, Columns)> {
+        let first = width - 1 - step.input.columns.len();
+        let kept: Vec<_> = wanted.range(first..width - 1).map(|column| column - first).collect();
+        require_storable(&step.input, &kept, step.span)?;
+        let order = step.order.iter().map(|(column, _)| column);
+        let needed = order.chain(&kept).chain(&step.keys).chain(&step.time).copied().collect();
+        let Lowered { node, columns } = self.beneath(|this| this.exactly(&step.input, &needed))?;
+        let top = TopN {
+            name: self.name("top"),
             input: Box::new(node),
             grouping: step.grouping,
             time: step.time.map(|time| rank(&columns, time)),
             watermarked: step.watermarked,
             keys: ranks(&columns, &step.keys),
-            aggregates: aggregates.collect(),
+            order: step
+                .order
+                .iter()
+                .map(|(key, options)| (rank(&columns, *key), *options))
+                .collect(),
+            columns: ranks(&columns, &kept),
+            limit: step.limit.unwrap_or(usize::MAX),
             mode: self.mode,
-            takes_retractions: false,
+            takes_retractions: modes::changes(&step.input, self.mode),
         };
-        Ok((Operator::Aggregate(aggregate), (0..first_aggregate).chain(wanted.clone()).collect()))
+        Ok((Operator::TopN(top), (0..first).chain(wanted.clone()).chain([width - 1]).collect()))
+    }
+
+    fn join(&mut self, step: &Joining, wanted: &Columns) -> Result<(Operator, Columns)> {
+        let (width, needed) =
+            (step.left.input.columns.len(), wanted | &columns_in(&step.condition));
+        let of_left = needed.range(..width).copied().collect();
+        let of_right = needed.range(width..).map(|column| column - width).collect();
+        let (left, mut columns) = self.side(&step.left, of_left, !step.is_lookup(), step.span)?;
+        let (right, of_right) = self.side(&step.right, of_right, true, step.span)?;
+        columns.extend(of_right.iter().map(|column| column + width));
+        let condition = step.condition.as_ref().map(|rest| renumber(rest, &columns)).transpose()?;
+        let operator = if step.is_lookup() {
+            Operator::Lookup(Lookup {
+                name: self.name("lookup"),
+                stream: left.input,
+                table: right.input,
+                stream_keys: left.keys,
+                table_keys: right.keys,
+                condition,
+                is_outer: left.is_outer,
+            })
+        } else {
+            Operator::Join(Join {
+                name: self.name("join"),
+                left,
+                right,
+                range: step.range,
+                condition,
+            })
+        };
+        Ok((operator, columns))
+    }
+
+    fn side(
+        &mut self,
+        side: &Side,
+        mut needed: Columns,
+        is_stored: bool,
+        span: Span,
+    ) -> Result<(JoinSide, Columns)> {
+        needed.extend(side.keys.iter().chain(&side.time));
+        let Lowered { node, columns } = if is_stored {
+            require_storable(&side.input, &needed, span)?;
+            self.beneath(|this| this.exactly(&side.input, &needed))?
+        } else {
+            self.exactly(&side.input, &needed)?
+        };
+        let side = JoinSide {
+            input: Box::new(node),
+            keys: ranks(&columns, &side.keys),
+            time: side.time.map(|time| rank(&columns, time)),
+            lifetime: side.lifetime,
+            is_outer: side.is_outer,
+            takes_retractions: modes::changes(&side.input, self.mode),
+        };
+        Ok((side, columns))
     }
 
     fn sort(&mut self, step: &Sorting, wanted: &Columns) -> Result<(Operator, Columns)> {
@@ -176,6 +316,23 @@ impl Lowering {
         *count += 1;
         if *count == 1 { kind.to_owned() } else { format!("{kind}_{count}") }
     }
+}
+
+/// Only now is it known which columns a join or a ranking has to hold.
+fn require_storable<'a>(
+    input: &Relation,
+    held: impl IntoIterator<Item = &'a usize>,
+    span: Span,
+) -> Result<()> {
+    let mut held = held.into_iter().map(|column| &input.columns[*column]);
+    let Some(Output { name, value, .. }) = held.find(|c| !is_storable(&c.value.data_type)) else {
+        return Ok(());
+    };
+    refuse(
+        span,
+        format!("a join or a ranking cannot hold {name}, of type {}", type_name(&value.data_type)),
+        format!("leave it out, or first select plain values in a view: {}", super::FLATTEN),
+    )
 }
 
 /// Computes the `wanted` columns of `relation` as `values`, unless `input` is just that already.

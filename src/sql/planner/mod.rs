@@ -7,18 +7,24 @@
 //! Binding works on the syntax tree itself, so that every refusal can point at its cause.
 
 mod aggregate;
+mod condition;
 mod data_type;
 mod deduplicate;
 mod dialect;
 mod error;
+mod explode;
 mod from;
 mod function;
 mod grouping;
+mod join;
+mod join_bounds;
+mod join_tree;
 mod lower;
 mod modes;
 mod naming;
 mod options;
 mod query;
+mod ranking;
 mod relation;
 mod scalar;
 mod scope;
@@ -28,6 +34,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod tokens;
+mod window_call;
 
 use datafusion_sql::sqlparser::ast::{Ident, Query};
 use datafusion_sql::sqlparser::tokenizer::Span;
@@ -38,8 +45,8 @@ use relation::Relation;
 use statement::Statement;
 use table::DeclaredTable;
 
-use super::expression::types::is_storable;
-use super::expression::{cast, type_name, window};
+use super::expression::types::is_column_type;
+use super::expression::{cast, type_name};
 use super::plan::{Plan, PlanSettings};
 use crate::runtime::Mode;
 
@@ -83,7 +90,7 @@ impl Planner {
         let relation = match statement {
             Statement::Table(definition) => {
                 let table = DeclaredTable::bind(definition, self.settings.delay)?;
-                let scan = Relation::scan(self.tables.len(), &table.columns)?;
+                let scan = table.rows(self.tables.len())?;
                 self.tables.push(table);
                 scan
             }
@@ -128,7 +135,7 @@ impl Planner {
             } else if column.value.data_type.is_null() {
                 let text = cast(column.value.clone(), &arrow::datatypes::DataType::Utf8);
                 column.value = text.map_err(|refusal| SqlError::at(span, refusal))?;
-            } else if !is_storable(&column.value.data_type) && !window::is_window(&column.value) {
+            } else if !is_column_type(&column.value.data_type) {
                 let data_type = type_name(&column.value.data_type);
                 return refuse(span, format!("a result column cannot be an {data_type}"), FLATTEN);
             }

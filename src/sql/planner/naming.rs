@@ -2,7 +2,7 @@
 
 use datafusion_sql::sqlparser::ast::{AccessExpr, BinaryOperator, Expr, Value};
 
-use super::function::{arguments_of, name_of};
+use super::function::{arguments_of, is_distinct, name_of};
 use super::scalar::path_of;
 
 pub fn default_name(expr: &Expr) -> String {
@@ -47,7 +47,9 @@ fn spelled(expr: &Expr) -> String {
             let filter =
                 function.filter.as_ref().map(|f| format!(" FILTER (WHERE {})", spelled(f)));
             let call = match name_of(function).as_str() {
-                "window" => "window".to_owned(),
+                "window" | "calendar_window" => "window".to_owned(),
+                "session_window" => "session_window".to_owned(),
+                name if is_distinct(function) => format!("{name}(DISTINCT {arguments})"),
                 "count" if arguments.is_empty() => "count(1)".to_owned(),
                 name => format!("{name}({arguments})"),
             };

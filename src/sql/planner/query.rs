@@ -60,7 +60,7 @@ impl Planner {
                 match set_quantifier {
                     SetQuantifier::All => Ok(merged),
                     SetQuantifier::None | SetQuantifier::Distinct => {
-                        deduplicate::distinct(merged, span)
+                        deduplicate::distinct(merged, self.settings.mode, span)
                     }
                     _ => unsupported(span, "UNION BY NAME", "list the columns in the same order"),
                 }
@@ -94,6 +94,10 @@ impl Planner {
         for (position, column) in columns.iter_mut().enumerate() {
             let times = inputs.iter().map(|input| input.columns[position].value.event_time);
             column.value.event_time = times.reduce(merge_event_times).unwrap_or_default();
+            let origin = inputs[0].columns[position].value.origin;
+            let is_shared =
+                inputs.iter().all(|input| input.columns[position].value.origin == origin);
+            column.value.origin = origin.filter(|_| is_shared);
         }
         Relation::new(Step::Union { inputs }, &columns)
     }
@@ -146,7 +150,7 @@ fn merge_event_times(first: EventTime, second: EventTime) -> EventTime {
 impl Selection {
     /// Every column of `input`, ordered by expressions over those columns.
     pub fn of_all(input: Relation, order: &[OrderByExpr]) -> Result<Self> {
-        let (scope, outputs) = (Scope::of(&input, None), input.outputs());
+        let (scope, outputs) = (Scope::of(&input, None, 0), input.outputs());
         let mut binder = Binder::new(&scope);
         let keys = order.iter().map(|key| bind_reference(&mut binder, &key.expr, &outputs));
         Ok(Self { sort_keys: keys.collect::<Result<_>>()?, input, outputs })
@@ -194,15 +198,15 @@ fn sort(
     Relation::new(Step::Sort(sorting), &columns)?.project(columns[..visible].to_vec())
 }
 
-fn sortable(key: &Typed) -> Built {
+pub fn sortable(key: &Typed) -> Built {
     if window::is_window(key) {
-        return window::field(key, "start");
+        return window::bound(key, window::Bound::Start);
     }
     logic::comparable(storable(key.clone(), "a key of ORDER BY")?)
 }
 
 /// To Spark, NULL is the lowest value.
-fn direction(key: &OrderByExpr) -> SortOptions {
+pub fn direction(key: &OrderByExpr) -> SortOptions {
     let descending = key.options.sort == Some(OrderBySort::Desc);
     SortOptions { descending, nulls_first: key.options.nulls_first.unwrap_or(!descending) }
 }

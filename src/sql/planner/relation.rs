@@ -8,18 +8,45 @@ use datafusion_sql::sqlparser::tokenizer::Span;
 
 use super::error::{Result, refuse};
 use crate::operators::{Grouping, Retention};
-use crate::sql::expression::{Typed, logic, to_sql};
+use crate::sql::expression::types::TIMESTAMP;
+use crate::sql::expression::{Built, EventTime, Typed, logic, structure, to_sql};
 use crate::sql::plan::AggregateCall;
 
 /// A view counts each time that it is used, because each use runs it again.
 const MAX_STEPS: usize = 1000;
-pub const MAX_COLUMNS: usize = 2000;
+const MAX_COLUMNS: usize = 2000;
+
+// These stand for the positions of columns that a step has yet to add.
+pub const NOW: usize = usize::MAX;
+pub const RANK: usize = usize::MAX - 1;
+pub const RANKED_WINDOW: usize = usize::MAX - 2;
+pub const ELEMENT: usize = usize::MAX - 3;
+
+/// `current_timestamp()`. A projection or filter that uses it adds the step that supplies it.
+pub fn now() -> Typed {
+    Typed::column(NOW, "current_timestamp()", TIMESTAMP, EventTime::No)
+}
+
+pub fn check_width(columns: usize) -> Result<()> {
+    if columns > MAX_COLUMNS {
+        return refuse(
+            Span::empty(),
+            format!("this has over {MAX_COLUMNS} columns"),
+            "select fewer",
+        );
+    }
+    Ok(())
+}
 
 #[derive(Clone)]
 pub struct Relation {
     pub step: Rc<Step>,
     /// Each value is a plain reference to its own position.
     pub columns: Rc<[Output]>,
+    /// Whether all of its rows come from static tables.
+    pub is_static: bool,
+    /// Whether any of its rows come from an aggregate or a ranking.
+    pub is_aggregated: bool,
     steps: usize,
 }
 
@@ -33,12 +60,33 @@ pub struct Output {
 
 /// The fields mean what they do in [`crate::sql::plan::Operator`].
 pub enum Step {
-    Scan { table: usize },
-    Project { input: Relation, values: Vec<Typed> },
-    Filter { input: Relation, predicate: Typed },
-    Union { inputs: Vec<Relation> },
+    Scan {
+        table: usize,
+    },
+    Project {
+        input: Relation,
+        values: Vec<Typed>,
+    },
+    Filter {
+        input: Relation,
+        predicate: Typed,
+    },
+    Union {
+        inputs: Vec<Relation>,
+    },
     Deduplicate(Deduplication),
     Aggregate(Aggregation),
+    Join(Joining),
+    TopN(Ranked),
+    Now {
+        input: Relation,
+        span: Span,
+    },
+    /// Of the input's last column.
+    Explode {
+        input: Relation,
+        outer: bool,
+    },
     Sort(Sorting),
 }
 
@@ -54,9 +102,42 @@ pub struct Aggregation {
     pub input: Relation,
     pub grouping: Grouping,
     pub time: Option<usize>,
+    /// If set, the groups are sessions.
+    pub gap: Option<usize>,
     pub watermarked: bool,
     pub keys: Vec<usize>,
     pub aggregates: Vec<AggregateCall>,
+    pub span: Span,
+}
+
+/// A static table is on the right.
+pub struct Joining {
+    pub left: Side,
+    pub right: Side,
+    pub range: (Option<i64>, Option<i64>),
+    pub condition: Option<Typed>,
+    pub span: Span,
+}
+
+pub struct Side {
+    pub input: Relation,
+    pub keys: Vec<usize>,
+    pub time: Option<usize>,
+    pub lifetime: Option<i64>,
+    pub is_outer: bool,
+}
+
+/// Gives the group's time, the keys, all of the input's columns, then the rank.
+#[derive(Clone)]
+pub struct Ranked {
+    pub input: Relation,
+    pub grouping: Grouping,
+    pub time: Option<usize>,
+    pub watermarked: bool,
+    pub keys: Vec<usize>,
+    pub order: Vec<(usize, SortOptions)>,
+    /// `None` until a condition on the rank is met with.
+    pub limit: Option<usize>,
     pub span: Span,
 }
 
@@ -68,16 +149,37 @@ pub struct Sorting {
     pub span: Span,
 }
 
+impl Joining {
+    pub fn is_lookup(&self) -> bool {
+        self.right.input.is_static
+    }
+}
+
 impl Step {
-    pub fn inputs(&self) -> &[Relation] {
+    /// What it is and where, if it keeps rows of its input from batch to batch.
+    pub fn stateful(&self) -> Option<(&'static str, Span)> {
         match self {
-            Self::Scan { .. } => &[],
-            Self::Union { inputs } => inputs,
+            Self::Deduplicate(step) => Some(("deduplication", step.span)),
+            Self::Aggregate(step) => Some(("an aggregate", step.span)),
+            Self::TopN(step) => Some(("a ranking", step.span)),
+            Self::Join(step) if !step.is_lookup() => Some(("a join", step.span)),
+            _ => None,
+        }
+    }
+
+    pub fn inputs(&self) -> Vec<&Relation> {
+        match self {
+            Self::Scan { .. } => Vec::new(),
+            Self::Union { inputs } => inputs.iter().collect(),
+            Self::Join(Joining { left, right, .. }) => vec![&left.input, &right.input],
             Self::Project { input, .. }
             | Self::Filter { input, .. }
             | Self::Deduplicate(Deduplication { input, .. })
             | Self::Aggregate(Aggregation { input, .. })
-            | Self::Sort(Sorting { input, .. }) => std::slice::from_ref(input),
+            | Self::TopN(Ranked { input, .. })
+            | Self::Now { input, .. }
+            | Self::Explode { input, .. }
+            | Self::Sort(Sorting { input, .. }) => vec![input],
         }
     }
 }
@@ -90,35 +192,60 @@ impl Output {
 
     /// A reference to this, once it is the column at `position`.
     pub fn at(&self, position: usize) -> Self {
-        let Typed { data_type, event_time, .. } = &self.value;
-        let value = Typed::column(position, &self.name, data_type.clone(), *event_time);
+        let value =
+            Typed::column(position, &self.name, self.value.data_type.clone(), EventTime::No);
+        let value = value.timed_like(&self.value);
         Self { name: self.name.clone(), span: self.span, value }
     }
 }
 
 impl Relation {
     pub fn new(step: Step, columns: &[Output]) -> Result<Self> {
-        let steps = 1 + step.inputs().iter().map(|input| input.steps).sum::<usize>();
-        if steps > MAX_STEPS || columns.len() > MAX_COLUMNS {
+        check_width(columns.len())?;
+        let inputs = step.inputs();
+        let is_static = !inputs.is_empty() && inputs.iter().all(|input| input.is_static);
+        let is_aggregated = matches!(step, Step::Aggregate(_) | Step::TopN(_))
+            || inputs.iter().any(|input| input.is_aggregated);
+        let steps = 1 + inputs.iter().map(|input| input.steps).sum::<usize>();
+        if steps > MAX_STEPS {
             return refuse(
                 Span::empty(),
-                format!("this has over {MAX_STEPS} steps or over {MAX_COLUMNS} columns"),
+                format!("this has over {MAX_STEPS} steps"),
                 "a view counts each time that it is used; simplify the job, or split it in two",
             );
         }
         let columns = columns.iter().enumerate().map(|(position, column)| column.at(position));
-        Ok(Self { step: Rc::new(step), columns: columns.collect(), steps })
+        Ok(Self {
+            step: Rc::new(step),
+            columns: columns.collect(),
+            is_static,
+            is_aggregated,
+            steps,
+        })
     }
 
-    pub fn scan(table: usize, columns: &[Output]) -> Result<Self> {
-        Self::new(Step::Scan { table }, columns)
+    pub fn scan(table: usize, columns: &[Output], is_static: bool) -> Result<Self> {
+        Ok(Self { is_static, ..Self::new(Step::Scan { table }, columns)? })
     }
 
     pub fn outputs(&self) -> Vec<Output> {
         self.columns.to_vec()
     }
 
-    pub fn project(self, outputs: Vec<Output>) -> Result<Self> {
+    /// Adds the current time as a last column, and points `outputs` at it.
+    fn with_now(self, outputs: &mut [Output], span: Span) -> Result<Self> {
+        let mut columns = self.outputs();
+        for output in outputs {
+            output.value = output.value.renumbered(|column| column.min(columns.len()))?;
+        }
+        columns.push(Output::unnamed(now(), span));
+        Self::new(Step::Now { input: self, span }, &columns)
+    }
+
+    pub fn project(mut self, mut outputs: Vec<Output>) -> Result<Self> {
+        if let Some(span) = outputs.iter().find(|o| o.value.uses(NOW)).map(|output| output.span) {
+            self = self.with_now(&mut outputs, span)?;
+        }
         let values = outputs.iter().map(|output| output.value.clone()).collect();
         Self::new(Step::Project { input: self, values }, &outputs)
     }
@@ -126,6 +253,13 @@ impl Relation {
     /// As in Spark, a condition also guards the expressions of a view that it does not use: with
     /// `WHERE b <> 0`, a view's `a / b` does not fail.
     pub fn filter(self, mut predicate: Typed) -> Result<Self> {
+        if predicate.uses(NOW) {
+            let (columns, mut wanted) =
+                (self.outputs(), [Output::unnamed(predicate, Span::empty())]);
+            let rows = self.with_now(&mut wanted, Span::empty())?;
+            let [Output { value, .. }] = wanted;
+            return rows.filter(value)?.project(columns);
+        }
         let mut rows = self.clone();
         match &*self.step {
             Step::Project { input, values }
@@ -178,12 +312,25 @@ impl Widened {
 
     /// The column that holds `value`, added if there is none yet.
     pub fn position(&mut self, value: &Typed) -> usize {
-        let known =
-            value.as_column().or_else(|| self.outputs.iter().position(|o| o.value == *value));
+        let known = value.as_column().filter(|column| *column != NOW);
+        let known = known.or_else(|| self.outputs.iter().position(|o| o.value == *value));
         known.unwrap_or_else(|| {
             self.outputs.push(Output::unnamed(value.clone(), Span::empty()));
             self.outputs.len() - 1
         })
+    }
+
+    /// Adds the parts that state holds of `value`, and gives it as it is made from them again once
+    /// each column has moved to its `place`.
+    pub fn stored(&mut self, value: &Typed, place: impl Fn(usize) -> usize) -> Built {
+        let mut parts = structure::parts(value)?.into_iter().map(|part| {
+            let position = self.position(&part);
+            self.outputs[position].at(place(position)).value.timeless()
+        });
+        match structure::assemble(&value.data_type, &mut parts)? {
+            _ if value.data_type.is_null() => Ok(Typed::null()),
+            assembled => Ok(assembled),
+        }
     }
 
     pub fn finish(self) -> Result<Relation> {

@@ -7,14 +7,19 @@ use datafusion_sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CaseWhen, CastKind, Expr, Ident, Spanned, Subscript,
     TrimWhereField, UnaryOperator, Value,
 };
+use datafusion_sql::sqlparser::tokenizer::Span;
 
+use super::condition::ordering;
 use super::data_type;
 use super::error::{Result, SqlError, unsupported};
 use super::grouping::Groups;
+use super::ranking::Ranking;
 use super::scope::{Scope, path_span};
 use crate::sql::expression::arithmetic::{Arithmetic, negate};
 use crate::sql::expression::logic::{self, compare};
-use crate::sql::expression::{Built, Refusal, Typed, cast, functions, literal, try_cast, window};
+use crate::sql::expression::{
+    Built, Refusal, Typed, cast, functions, literal, structure, try_cast,
+};
 
 /// How deep an expression's syntax may be. Each operator in a chain is a level.
 const MAX_DEPTH: usize = 250;
@@ -27,12 +32,23 @@ pub struct Binder<'a> {
     pub aliases_first: bool,
     /// If set, expressions are over the groups rather than over the rows in `scope`.
     pub groups: Option<Groups>,
+    /// Whether `row_number` may be used, and the one that has been.
+    pub may_rank: bool,
+    pub ranking: Option<(Ranking, Span)>,
     depth: usize,
 }
 
 impl<'a> Binder<'a> {
     pub fn new(scope: &'a Scope) -> Self {
-        Self { scope, aliases: Scope::default(), aliases_first: false, groups: None, depth: 0 }
+        Self {
+            scope,
+            aliases: Scope::default(),
+            aliases_first: false,
+            groups: None,
+            may_rank: false,
+            ranking: None,
+            depth: 0,
+        }
     }
 
     /// Binds a whole expression.
@@ -176,7 +192,7 @@ impl<'a> Binder<'a> {
             true => self.aliases.find(path)?.map_or_else(as_column, Ok)?,
             false => as_column().or_else(|error| self.aliases.find(path)?.ok_or(error))?,
         };
-        let field = |value: Typed, name: &Ident| window::field(&value, &name.value);
+        let field = |value: Typed, name: &Ident| structure::field(&value, &name.value);
         fields.iter().try_fold(value, field).map_err(|r| SqlError::at(path_span(path), r))
     }
 
@@ -194,7 +210,7 @@ impl<'a> Binder<'a> {
         };
         for access in chain {
             value = match (access, as_name(access)) {
-                (_, Some(name)) => window::field(&value, &name.value)?,
+                (_, Some(name)) => structure::field(&value, &name.value)?,
                 (AccessExpr::Subscript(Subscript::Index { index }), _) => {
                     functions::call("[]", vec![value, self.operand(index)?])?
                 }
@@ -271,12 +287,8 @@ fn binary(left: Typed, operator: &BinaryOperator, right: Typed) -> Built {
         BinaryOperator::Divide => Arithmetic::Divide.apply(left, right),
         BinaryOperator::Modulo => Arithmetic::Remainder.apply(left, right),
         BinaryOperator::MyIntegerDivide => Arithmetic::Quotient.apply(left, right),
-        BinaryOperator::Eq => compare(left, Operator::Eq, right),
+        _ if let Some(operator) = ordering(operator) => compare(left, operator, right),
         BinaryOperator::NotEq => compare(left, Operator::NotEq, right),
-        BinaryOperator::Lt => compare(left, Operator::Lt, right),
-        BinaryOperator::LtEq => compare(left, Operator::LtEq, right),
-        BinaryOperator::Gt => compare(left, Operator::Gt, right),
-        BinaryOperator::GtEq => compare(left, Operator::GtEq, right),
         BinaryOperator::Spaceship => distinct(left, right, false),
         BinaryOperator::And => logic::and(left, right),
         BinaryOperator::Or => logic::or(left, right),

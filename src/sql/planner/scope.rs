@@ -21,12 +21,34 @@ pub struct Binding {
 }
 
 impl Scope {
-    pub fn of(relation: &Relation, qualifier: Option<&str>) -> Self {
+    /// The columns of `relation`, with the first at position `first`.
+    pub fn of(relation: &Relation, qualifier: Option<&str>, first: usize) -> Self {
         let mut scope = Self::default();
-        for column in relation.columns.iter() {
-            scope.add(qualifier, &column.name, column.value.clone());
+        for (position, column) in relation.columns.iter().enumerate() {
+            scope.add(qualifier, &column.name, column.at(first + position).value);
         }
         scope
+    }
+
+    pub fn followed_by(mut self, other: Self) -> Self {
+        self.0.extend(other.0);
+        self
+    }
+
+    /// Gives the column with this name, which from now on needs its qualifier.
+    pub fn hide(&mut self, name: &Ident) -> Result<Typed> {
+        let (value, _) = self.resolve(std::slice::from_ref(name))?;
+        self.0.iter_mut().for_each(|binding| binding.hidden |= is_named(name, &binding.name));
+        Ok(value)
+    }
+
+    /// Forgets the watermarks that the joins which made `relation` did not keep.
+    pub fn follow(&mut self, relation: &Relation) {
+        for Binding { value, .. } in &mut self.0 {
+            if value.columns().any(|column| relation.columns[column].value.is_timeless()) {
+                *value = value.clone().timeless();
+            }
+        }
     }
 
     pub fn add(&mut self, qualifier: Option<&str>, name: &str, value: Typed) {
@@ -56,7 +78,8 @@ impl Scope {
             let Some(first) = matches.next() else { continue };
             if matches.any(|other| other.value != first.value) {
                 let problem = format!("several columns are named {name}");
-                return refuse(name.span, problem, "tell them apart with AS where they are made");
+                let advice = "put its table's name in front, or tell them apart with AS";
+                return refuse(name.span, problem, advice);
             }
             return Ok(Some((first.value.clone(), fields)));
         }
@@ -73,6 +96,9 @@ impl Scope {
         let advice = match names[0] {
             head if same_name(head, "window") => {
                 "it comes from GROUP BY window(t, '10 minutes')".into()
+            }
+            head if same_name(head, "session_window") => {
+                "it comes from GROUP BY session_window(t, '5 minutes')".into()
             }
             head if same_name(head, "_metadata") => {
                 "declare a computed column in the table: file AS _metadata.file_name".into()

@@ -1,19 +1,21 @@
 //! One `SELECT`, from its `WHERE` to its `DISTINCT`.
 
 use datafusion_sql::sqlparser::ast::{
-    BinaryOperator, Distinct, Expr, GroupByExpr, Ident, OrderByExpr, Select, SelectItem,
+    Distinct, Expr, GroupByExpr, Ident, OrderByExpr, Select, SelectItem,
     SelectItemQualifiedWildcardKind, Spanned, Value, WildcardAdditionalOptions,
 };
 
 use super::aggregate::contains_aggregate;
-use super::error::{Result, refuse, unsupported};
+use super::error::{Result, SqlError, refuse, unsupported};
+use super::explode::Explosion;
 use super::grouping::{Groups, ungrouped};
 use super::naming::default_name;
-use super::relation::{MAX_COLUMNS, Output, Relation};
+use super::ranking::TOP_N;
+use super::relation::{ELEMENT, Output, RANK, RANKED_WINDOW, Relation, check_width};
 use super::scalar::{Binder, SEE_REFERENCE};
 use super::scope::Scope;
 use super::{Planner, deduplicate, is_named};
-use crate::sql::expression::{Typed, window};
+use crate::sql::expression::{Typed, structure};
 
 /// A `SELECT` just short of its last projection, so that it can be sorted by what that leaves out.
 pub struct Selection {
@@ -26,36 +28,30 @@ impl Planner {
     pub fn select(&mut self, select: &Select, order: &[OrderByExpr]) -> Result<Selection> {
         let span = select.select_token.0.span;
         refuse_other_clauses(select)?;
-        let (mut input, scope) = self.from(select)?;
+        let (mut input, scope) = self.filtered_rows(select)?;
         let mut binder = Binder::new(&scope);
-        for condition in select.selection.iter().flat_map(conjuncts) {
-            let filtered = input.filter(binder.bind_condition(condition)?);
-            input = filtered.map_err(|error| error.or_at(condition.span()))?;
-        }
         let keys = group_keys(select, &scope)?;
         if !keys.is_empty() || select.having.is_some() || contains_aggregate(&select.projection) {
             binder.groups = Some(Groups::bind(&keys, &scope, self.settings.mode, span)?);
         }
-        let mut outputs = Vec::new();
+        let (mut outputs, mut explosion) = (Vec::new(), None);
+        binder.may_rank = true;
+        binder.rank_first(select)?;
         for item in &select.projection {
-            outputs.extend(bind_item(&mut binder, item)?);
-            if outputs.len() > MAX_COLUMNS {
-                return refuse(
-                    span,
-                    format!("this has over {MAX_COLUMNS} columns"),
-                    "select fewer",
-                );
-            }
+            outputs.extend(bind_item(&mut binder, item, &mut explosion)?);
+            check_width(outputs.len()).map_err(|error| error.or_at(span))?;
         }
+        let qualifiers = binder.conditions(select.qualify.as_ref())?;
+        binder.may_rank = false;
         let having =
-            select.having.as_ref().map(|having| binder.bind_condition(having)).transpose()?;
+            select.having.as_ref().map(|having| bind_having(&mut binder, having)).transpose()?;
 
         binder.aliases_first = true;
         let mut references = |written: Vec<&Expr>| -> Result<Vec<Typed>> {
             written.into_iter().map(|expr| bind_reference(&mut binder, expr, &outputs)).collect()
         };
         let mut sort_keys = references(order.iter().map(|key| &key.expr).collect())?;
-        let distinct_keys = match &select.distinct {
+        let mut distinct_keys = match &select.distinct {
             Some(Distinct::On(_)) if !order.is_empty() => {
                 let advice = "the first row read survives; max_by(x, t) picks by an order";
                 return unsupported(order[0].expr.span(), "ORDER BY with DISTINCT ON", advice);
@@ -70,10 +66,41 @@ impl Planner {
         if let Some(condition) = having {
             input = input.filter(condition)?;
         }
+        let values = outputs.iter_mut().map(|output| &mut output.value);
+        let values = values.chain(&mut sort_keys).chain(distinct_keys.iter_mut().flatten());
+        match (binder.ranking, explosion) {
+            (Some(_), Some(Explosion { span, .. })) => {
+                let advice = "explode in a LATERAL VIEW";
+                return unsupported(span, "explode beside row_number", advice);
+            }
+            (Some((ranking, span)), None) => {
+                let rows =
+                    ranking.apply(input, self.settings.mode, span).map_err(|e| e.or_at(span))?;
+                for value in values {
+                    *value = rows.resolve(value)?;
+                }
+                input = rows.relation.clone();
+                for condition in qualifiers {
+                    input = condition.map(|value| rows.resolve(value))?.apply(input)?;
+                }
+            }
+            (None, _) if let Some(condition) = qualifiers.first() => {
+                return refuse(condition.span, "QUALIFY needs a row_number", TOP_N);
+            }
+            (None, Some(explosion)) => {
+                let element = input.columns.len();
+                for value in values {
+                    *value = value.renumbered(|c| if c == ELEMENT { element } else { c })?;
+                }
+                input = explosion.apply(input)?;
+            }
+            (None, None) => {}
+        }
         if let Some(keys) = distinct_keys {
             input = deduplicate::distinct_on(input, keys, span)?;
         } else if select.distinct == Some(Distinct::Distinct) {
-            input = deduplicate::distinct(input.project(outputs.clone())?, span)?;
+            input =
+                deduplicate::distinct(input.project(outputs.clone())?, self.settings.mode, span)?;
             for (key, written) in sort_keys.iter_mut().zip(order) {
                 let Some(position) = outputs.iter().position(|output| output.value == *key) else {
                     let problem = "after DISTINCT, ORDER BY can use only selected columns";
@@ -90,14 +117,12 @@ impl Planner {
 fn refuse_other_clauses(select: &Select) -> Result<()> {
     let clauses = [
         (select.into.is_some(), "SELECT INTO"),
-        (!select.lateral_views.is_empty(), "LATERAL VIEW"),
         (select.prewhere.is_some(), "PREWHERE"),
         (!select.connect_by.is_empty(), "CONNECT BY"),
         (!select.cluster_by.is_empty(), "CLUSTER BY"),
         (!select.distribute_by.is_empty(), "DISTRIBUTE BY"),
         (!select.sort_by.is_empty(), "SORT BY"),
         (!select.named_window.is_empty(), "a WINDOW clause"),
-        (select.qualify.is_some(), "QUALIFY"),
     ];
     match clauses.iter().find(|(present, _)| *present) {
         Some((_, clause)) => unsupported(select.select_token.0.span, clause, SEE_REFERENCE),
@@ -105,14 +130,17 @@ fn refuse_other_clauses(select: &Select) -> Result<()> {
     }
 }
 
-/// The parts of `a AND b AND c`, in order.
-fn conjuncts(mut condition: &Expr) -> impl Iterator<Item = &Expr> {
-    let mut parts = Vec::new();
-    while let Expr::BinaryOp { left, op: BinaryOperator::And, right } = condition {
-        parts.push(&**right);
-        condition = left;
+fn bind_having(binder: &mut Binder, written: &Expr) -> Result<Typed> {
+    let condition = binder.bind_condition(written)?;
+    if [RANK, RANKED_WINDOW, ELEMENT].into_iter().any(|column| condition.uses(column)) {
+        let problem = "HAVING comes before row_number and explode";
+        return refuse(
+            written.span(),
+            problem,
+            "put this condition in the WHERE of an outer query",
+        );
     }
-    parts.into_iter().chain([condition]).rev()
+    Ok(condition)
 }
 
 fn expression_of(item: &SelectItem) -> Option<(&Expr, Option<&Ident>)> {
@@ -184,7 +212,32 @@ pub fn bind_reference(binder: &mut Binder, expr: &Expr, outputs: &[Output]) -> R
     }
 }
 
-fn bind_item(binder: &mut Binder, item: &SelectItem) -> Result<Vec<Output>> {
+fn bind_item(
+    binder: &mut Binder,
+    item: &SelectItem,
+    explosion: &mut Option<Explosion>,
+) -> Result<Vec<Output>> {
+    let named = match item {
+        SelectItem::ExprWithAliases { expr, aliases } => Some((expr, &aliases[..])),
+        _ => expression_of(item)
+            .map(|(expr, alias)| (expr, alias.map_or(&[][..], std::slice::from_ref))),
+    };
+    if let Some((expr, names)) = named
+        && let Some(found) = Explosion::bind(expr, binder)?
+    {
+        let (outputs, span) = (found.outputs(ELEMENT, names)?, found.span);
+        if explosion.replace(found).is_some() {
+            return refuse(
+                span,
+                "a SELECT list can have only one explode",
+                "use a LATERAL VIEW for each",
+            );
+        }
+        outputs
+            .iter()
+            .for_each(|output| binder.aliases.add(None, &output.name, output.value.clone()));
+        return Ok(outputs);
+    }
     if let Some((expr, alias)) = expression_of(item) {
         let value = binder.bind(expr)?;
         let name = alias.map_or_else(|| default_name(expr), |alias| alias.value.clone());
@@ -197,7 +250,15 @@ fn bind_item(binder: &mut Binder, item: &SelectItem) -> Result<Vec<Output>> {
         SelectItem::QualifiedWildcard(
             SelectItemQualifiedWildcardKind::ObjectName(name),
             options,
-        ) if name.0.len() == 1 => wildcard(binder, name.0[0].as_ident(), options),
+        ) => {
+            let path: Vec<_> = name.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
+            if path.len() == 1 && binder.scope.columns(path.first()).next().is_some() {
+                return wildcard(binder, path.first(), options);
+            }
+            let (value, span) = (binder.bind(&Expr::CompoundIdentifier(path))?, name.span());
+            let fields = structure::all_fields(&value).map_err(|r| SqlError::at(span, r))?;
+            Ok(fields.into_iter().map(|(name, value)| Output { name, span, value }).collect())
+        }
         _ => unsupported(item.span(), "this form of column", SEE_REFERENCE),
     }
 }
@@ -208,13 +269,6 @@ fn wildcard(
     options: &WildcardAdditionalOptions,
 ) -> Result<Vec<Output>> {
     let (scope, span) = (binder.scope, options.wildcard_token.0.span);
-    if let Some(name) = qualifier.filter(|_| scope.columns(qualifier).next().is_none()) {
-        let window = binder.bind(&Expr::Identifier(name.clone()))?;
-        let bound = |name: &str| {
-            Ok(Output { name: name.into(), span, value: window::field(&window, name)? })
-        };
-        return ["start", "end"].into_iter().map(bound).collect();
-    }
     let except = options.opt_except.iter();
     let except =
         except.flat_map(|list| [&list.first_element].into_iter().chain(&list.additional_elements));

@@ -4,12 +4,12 @@ use arrow::datatypes::{DataType, Field};
 use datafusion_sql::sqlparser::ast::{BinaryOperator, Expr, Ident, Spanned};
 
 use super::error::{Result, SqlError, refuse, suggest, unsupported};
-use super::relation::Output;
+use super::relation::{NOW, Output, Relation, now};
 use super::scalar::Binder;
 use super::scope::Scope;
 use super::statement::{Element, TableDefinition};
 use super::{data_type, is_named, options};
-use crate::sql::expression::types::{TIMESTAMP, is_storable};
+use crate::sql::expression::types::{TIMESTAMP, is_column_type};
 use crate::sql::expression::{EventTime, Typed, type_name};
 use crate::sql::plan::{TableOptions, Watermark};
 use crate::time::{Duration, micros};
@@ -20,8 +20,8 @@ pub struct DeclaredTable {
     pub name: String,
     pub options: TableOptions,
     pub stored: Vec<Field>,
-    /// Every column in order, computed from `stored` and then the file's name.
-    pub columns: Vec<Output>,
+    /// Every column in order, computed from `stored`, then the file's name, and the current time.
+    columns: Vec<Output>,
     pub watermark: Option<Watermark>,
 }
 
@@ -46,9 +46,40 @@ impl DeclaredTable {
         Ok(table)
     }
 
+    /// What a scan can give: the columns, with the file's name for each that needs the current time.
+    pub fn scanned(&self) -> Vec<Output> {
+        let scanned = self.columns.iter().map(|column| match column.value.uses(NOW) {
+            true => Output::unnamed(file_name(&self.stored), column.span),
+            false => column.clone(),
+        });
+        scanned.collect()
+    }
+
+    /// Its rows, given that it is the job's table number `table`.
+    pub fn rows(&self, table: usize) -> Result<Relation> {
+        let scanned = self.scanned();
+        let scan = Relation::scan(table, &scanned, self.options.is_static)?;
+        if !self.columns.iter().any(|column| column.value.uses(NOW)) {
+            return Ok(scan);
+        }
+        let place = |input| scanned.iter().position(|c| c.value.as_column() == Some(input));
+        let columns = self.columns.iter().zip(scan.outputs()).map(|(column, as_scanned)| {
+            if !column.value.uses(NOW) {
+                return Ok(as_scanned);
+            }
+            let value = column.value.renumbered(|input| place(input).unwrap_or(NOW))?;
+            Ok(Output { value, ..column.clone() })
+        });
+        let columns = columns.collect::<Result<_>>()?;
+        scan.project(columns)
+    }
+
     fn set_watermark(&mut self, name: &Ident, rule: &Expr, delay: Option<Duration>) -> Result<()> {
         if self.watermark.is_some() {
             return refuse(name.span, "a table can have only one watermark", "keep one");
+        } else if self.options.is_static {
+            let advice = "remove it, or remove static = true";
+            return refuse(name.span, "a static table cannot have a watermark", advice);
         }
         let Some(column) = self.columns.iter().position(|c| is_named(name, &c.name)) else {
             let known: Vec<_> = self.columns.iter().map(|column| column.name.as_str()).collect();
@@ -69,9 +100,15 @@ impl DeclaredTable {
                 ),
             );
         }
+        let follows_wall_clock = time.uses(NOW);
+        if follows_wall_clock && *time != now() {
+            let problem =
+                "a watermark can follow the current time, but not something computed from it";
+            return refuse(name.span, problem, format!("declare {name} AS current_timestamp()"));
+        }
         let delay = delay.unwrap_or(declared_delay(name, rule)?);
         time.event_time = EventTime::Watermarked(delay);
-        self.watermark = Some(Watermark { follows_wall_clock: false, column, delay });
+        self.watermark = Some(Watermark { follows_wall_clock, column, delay });
         Ok(())
     }
 }
@@ -93,23 +130,24 @@ fn stored_fields(elements: &[Element]) -> Result<Vec<Field>> {
     Ok(fields)
 }
 
+fn file_name(stored: &[Field]) -> Typed {
+    Typed::column(stored.len(), "_metadata.file_name", DataType::Utf8, EventTime::No)
+}
+
 fn bind_columns(elements: &[Element], stored: &[Field]) -> Result<Vec<Output>> {
-    let input = |position, name: &str, data_type: &DataType| {
-        Typed::column(position, name, data_type.clone(), EventTime::No)
-    };
     let mut scope = Scope::default();
     for (position, field) in stored.iter().enumerate() {
-        scope.add(None, field.name(), input(position, field.name(), field.data_type()));
+        let value = Typed::column(position, field.name(), field.data_type().clone(), EventTime::No);
+        scope.add(None, field.name(), value);
     }
-    let file_name = input(stored.len(), "_metadata.file_name", &DataType::Utf8);
-    scope.add_hidden("_metadata", "file_name", file_name);
+    scope.add_hidden("_metadata", "file_name", file_name(stored));
     let mut columns = Vec::new();
     for element in elements {
         let (name, value) = match element {
             Element::Stored(name, _) => (name, scope.resolve(std::slice::from_ref(name))?.0),
             Element::Computed(name, formula) => {
                 let value = Binder::new(&scope).bind(formula)?;
-                if !is_storable(&value.data_type) {
+                if !is_column_type(&value.data_type) {
                     let feature = format!("a column of type {}", type_name(&value.data_type));
                     return unsupported(name.span, &feature, "compute it in a view, or CAST it");
                 }

@@ -1,6 +1,7 @@
 //! The scalar functions, by name. Only those listed here exist, and each has Spark's meaning.
 
 pub(super) mod calendar;
+mod collection;
 mod conditional;
 mod datetime;
 mod json;
@@ -18,7 +19,8 @@ use super::{Built, Refusal, Typed, cast, type_name};
 /// Its names, separated by spaces; what it takes; and how to build it from converted arguments.
 type Function = (&'static str, &'static [Parameter], fn(Call) -> Built);
 
-const FAMILIES: [&[Function]; 6] = [
+const FAMILIES: [&[Function]; 7] = [
+    collection::FUNCTIONS,
     conditional::FUNCTIONS,
     datetime::FUNCTIONS,
     json::FUNCTIONS,
@@ -38,8 +40,10 @@ pub enum Parameter {
     Number,
     Date,
     Time,
-    /// Of strings.
     List,
+    Map,
+    /// An array or a map.
+    Collection,
     /// Not a parameter: those after it may be left out.
     Optional,
     /// Not a parameter: the one before it may be given many times.
@@ -54,7 +58,12 @@ impl Parameter {
         let (target, accepted, wanted) = match self {
             Self::Any | Self::Optional | Self::Repeated => return Ok(value),
             Self::Number if given.is_numeric() => return Ok(value),
-            Self::List if matches!(given, DataType::List(_)) => return Ok(value),
+            Self::List | Self::Collection if matches!(given, DataType::List(_)) => {
+                return Ok(value);
+            }
+            Self::Map | Self::Collection if matches!(given, DataType::Map(..)) => return Ok(value),
+            Self::Map => (DataType::Null, false, "a map"),
+            Self::Collection => (DataType::Null, false, "an array or a map"),
             Self::List => (DataType::Null, false, "an array"),
             Self::Text => (DataType::Utf8, untyped || is_storable(&given), "a string"),
             Self::Int => (DataType::Int32, untyped || given.is_numeric(), "a whole number"),
@@ -72,7 +81,8 @@ impl Parameter {
             format!("{name} needs {wanted} where it is given {}", type_name(&given)),
             match self {
                 Self::Date | Self::Time => "timestamp_seconds and timestamp_millis convert numbers",
-                Self::List => "split makes an array from a string",
+                Self::List | Self::Collection => "split makes an array from a string",
+                Self::Map => "declare the column as a MAP<STRING, …>",
                 _ => "convert it with CAST",
             },
         ))

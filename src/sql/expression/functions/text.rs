@@ -1,8 +1,8 @@
-//! Functions of strings, and of the arrays that `split` makes.
+//! Functions of strings.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, BooleanArray, Int32Array, StringArray};
+use arrow::array::{Int32Array, StringArray};
 use arrow::datatypes::DataType::{self, Boolean, Int32, Int64, Utf8};
 use arrow::datatypes::Int32Type;
 use datafusion_functions::{string, unicode};
@@ -63,25 +63,7 @@ pub const FUNCTIONS: &[Function] = &[
     ("parse_url", &[Text, Text, Optional, Text], |call| call.library(url::parse_url(), Utf8)),
     ("url_encode", &[Text], |call| call.library(url::url_encode(), Utf8)),
     ("url_decode", &[Text], |call| call.library(url::url_decode(), Utf8)),
-    ("size array_size cardinality", &[List], |call| {
-        over_lists::<_, Int32Array>(call, Int32, |items, _| Some(items.len() as i32))
-    }),
-    ("array_contains", &[List, Text], |call| {
-        over_lists::<_, BooleanArray>(call, Boolean, |items, wanted| {
-            wanted.map(|wanted| items.iter().any(|item| item == Some(wanted)))
-        })
-    }),
-    ("array_join", &[List, Text], |call| {
-        over_lists::<_, StringArray>(call, Utf8, |items, separator| {
-            Some(items.iter().flatten().collect::<Vec<_>>().join(separator?))
-        })
-    }),
-    ("[]", &[List, Int], |call| element(call.or_fail(NO_ELEMENT), from_zero)),
-    ("get", &[List, Int], |call| element(call, from_zero)),
-    ("element_at try_element_at", &[List, Int], |call| element(call.or_fail(NO_ELEMENT), from_one)),
 ];
-
-const NO_ELEMENT: &str = "no such element (get and try_element_at would give NULL)";
 
 /// `concat_ws` takes arrays as well as strings.
 fn join(mut call: Call) -> Built {
@@ -132,42 +114,5 @@ fn locate(call: Call) -> Built {
         let rows = rows.zip(arguments.values::<Int32Type>(2)?);
         let positions = rows.map(|((wanted, text), from)| find(wanted, text, from));
         Ok(Arc::new(positions.collect::<Int32Array>()))
-    })
-}
-
-/// Computes each row from its array and from a second argument, a string, if there is one.
-fn over_lists<T: 'static, O: Array + FromIterator<Option<T>> + 'static>(
-    call: Call,
-    result: DataType,
-    row: fn(&StringArray, Option<&str>) -> Option<T>,
-) -> Built {
-    let has_text = call.arguments.len() > 1;
-    call.kernel(result, move |arguments| {
-        let texts = has_text.then(|| arguments.texts(1)).transpose()?;
-        let lists = arguments.array(0)?.as_list::<i32>().iter().enumerate();
-        let text = |at| texts.filter(|texts| texts.is_valid(at)).map(|texts| texts.value(at));
-        Ok(Arc::new(lists.map(|(at, items)| row(items?.as_string(), text(at))).collect::<O>()))
-    })
-}
-
-fn from_zero(index: i32, _length: usize) -> Option<usize> {
-    index.try_into().ok()
-}
-
-/// A negative index counts from the end.
-fn from_one(index: i32, length: usize) -> Option<usize> {
-    let distance = index.unsigned_abs() as usize;
-    if index < 0 { length.checked_sub(distance) } else { distance.checked_sub(1) }
-}
-
-fn element(call: Call, position: fn(i32, usize) -> Option<usize>) -> Built {
-    call.kernel(Utf8, move |arguments| {
-        let rows = arguments.array(0)?.as_list::<i32>().iter();
-        let elements = rows.zip(arguments.values::<Int32Type>(1)?).map(|(items, index)| {
-            let items = items?;
-            let position = position(index?, items.len())?;
-            items.as_string::<i32>().iter().nth(position)?.map(str::to_owned)
-        });
-        Ok(Arc::new(elements.collect::<StringArray>()))
     })
 }
