@@ -11,6 +11,12 @@ pub(crate) struct TableOptions {
     /// `header = false`: columns go by position.
     pub headerless: bool,
     pub skip_lines: usize,
+    /// A label of the WHATWG Encoding Standard, such as `windows-1252`.
+    pub encoding: Option<String>,
+    /// `decimal = ','`.
+    pub decimal_comma: bool,
+    /// The JSON field that holds the array of rows.
+    pub records: Option<String>,
     /// Text that stands for NULL, besides an empty field.
     pub null: Option<String>,
     /// From `timestamp_format` and `time_zone`.
@@ -18,6 +24,7 @@ pub(crate) struct TableOptions {
     /// `on_error = 'skip'`.
     pub skip_bad_rows: bool,
     pub max_jump: Option<Duration>,
+    pub idle_after: Option<Duration>,
     /// `static = true`: read whole in the first batch, for joins.
     pub is_static: bool,
 }
@@ -26,4 +33,5 @@ pub(crate) struct TableOptions {
 pub(crate) enum TableFormat {
     Csv,
     Json,
+    Parquet,
 }

@@ -42,6 +42,7 @@ impl TableSource {
                     Columns::All(names),
                 ))
             }
+            TableFormat::Parquet => return Err(Error::Refused("Parquet is not read yet".into())),
             TableFormat::Json => {
                 let absent = json::absent_fields(&files, &names)?;
                 if !absent.is_empty() {
@@ -76,7 +77,8 @@ impl TableSource {
             delay: self.table.watermark.map(|watermark| watermark.delay),
             max_jump: self.table.options.max_jump,
             skip_bad_rows: self.table.options.skip_bad_rows,
-            ..TableSettings::default()
+            is_static: self.table.options.is_static,
+            follows_wall_clock: self.table.watermark.is_some_and(|mark| mark.follows_wall_clock),
         }
     }
 
@@ -158,7 +160,8 @@ impl Source for Arc<TableSource> {
         let rows =
             RecordBatch::try_new_with_options(Arc::clone(&self.converted), columns, &options);
         let rows = self.compute(rows.expect("columns have their declared types"), &mut failed)?;
-        let times = table.watermark.map(|watermark| times_in(&rows, watermark.column).into_owned());
+        let times = table.watermark.filter(|watermark| !watermark.follows_wall_clock);
+        let times = times.map(|watermark| times_in(&rows, watermark.column).into_owned());
         Ok(Parsed {
             times: times.unwrap_or_default(),
             ..cells.text.into_parsed(rows, cells.bad, failed)

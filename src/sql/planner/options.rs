@@ -1,6 +1,6 @@
 //! The `WITH (…)` of a table.
 
-use super::error::{Result, SqlError, refuse, unsupported};
+use super::error::{Result, SqlError, refuse};
 use super::statement::TableOption;
 use crate::io::value::parse_boolean;
 use crate::sql::expression::Refusal;
@@ -10,15 +10,16 @@ use crate::time::Duration;
 /// A name, the values that it takes, and how to set it. The setter's error may be empty.
 type Setting = (&'static str, &'static str, fn(&mut TableOptions, &str) -> Result<(), String>);
 
-const SETTINGS: [Setting; 10] = [
+const SETTINGS: [Setting; 15] = [
     ("path", "a file, a folder, a glob, or '-' for standard input", |options, value| {
         options.path = Some(valid((!value.is_empty()).then(|| value.to_owned()))?);
         Ok(())
     }),
-    ("format", "'csv' or 'json'", |options, value| {
+    ("format", "'csv', 'json' or 'parquet'", |options, value| {
         options.format = Some(match value.to_ascii_lowercase().as_str() {
             "csv" => TableFormat::Csv,
             "json" => TableFormat::Json,
+            "parquet" => TableFormat::Parquet,
             _ => return Err(format!("the format '{value}' is not supported")),
         });
         Ok(())
@@ -34,6 +35,19 @@ const SETTINGS: [Setting; 10] = [
     }),
     ("skip_lines", "a number of lines", |options, value| {
         options.skip_lines = valid(value.parse().ok())?;
+        Ok(())
+    }),
+    ("encoding", "the name of an encoding, such as 'windows-1252'", |options, value| {
+        valid(encoding_rs::Encoding::for_label_no_replacement(value.as_bytes()))?;
+        options.encoding = Some(value.to_owned());
+        Ok(())
+    }),
+    ("decimal", "'.' or ','", |options, value| {
+        options.decimal_comma = value == ",";
+        valid((options.decimal_comma || value == ".").then_some(()))
+    }),
+    ("records", "the name of the JSON field that holds the rows", |options, value| {
+        options.records = Some(valid((!value.is_empty()).then(|| value.to_owned()))?);
         Ok(())
     }),
     ("null", "the text that stands for NULL", |options, value| {
@@ -54,13 +68,23 @@ const SETTINGS: [Setting; 10] = [
         valid((options.skip_bad_rows || value.eq_ignore_ascii_case("fail")).then_some(()))
     }),
     ("max_jump", "a duration longer than zero, such as '6 hours'", |options, value| {
-        let jump = value.parse::<Duration>().map_err(|error| error.to_string())?;
-        options.max_jump = Some(valid((jump.as_micros() > 0).then_some(jump))?);
+        options.max_jump = Some(positive_duration(value)?);
+        Ok(())
+    }),
+    ("idle_after", "a duration longer than zero, such as '30 seconds'", |options, value| {
+        options.idle_after = Some(positive_duration(value)?);
+        Ok(())
+    }),
+    ("static", "true or false", |options, value| {
+        options.is_static = valid(parse_boolean(value.as_bytes()))?;
         Ok(())
     }),
 ];
 
-const UNSUPPORTED: [&str; 5] = ["static", "encoding", "decimal", "records", "idle_after"];
+fn positive_duration(value: &str) -> Result<Duration, String> {
+    let duration = value.parse::<Duration>().map_err(|error| error.to_string())?;
+    valid((duration.as_micros() > 0).then_some(duration))
+}
 
 fn valid<T>(value: Option<T>) -> Result<T, String> {
     value.ok_or_else(String::new)
@@ -75,9 +99,6 @@ pub fn resolve(written: &[TableOption]) -> Result<TableOptions> {
         }
         let Some((_, accepted, set)) = SETTINGS.iter().find(|(known, ..)| *known == key) else {
             let known = format!("the options are {}", SETTINGS.map(|(name, ..)| name).join(", "));
-            if UNSUPPORTED.contains(&key.as_str()) {
-                return unsupported(name.span, &format!("the option {key}"), &known);
-            }
             return refuse(name.span, format!("there is no option {key}"), known);
         };
         set(&mut options, value).map_err(|cause| {

@@ -225,7 +225,7 @@ fn refusals_point_at_their_cause() {
         (Append, "SELECT t FROM events UNION ALL »SELECT t, k FROM plain", "this has 2"),
         (Append, "CREATE TABLE x (a INT) WITH (»pth = 'x'); SELECT 1", "path, format"),
         (Append, "CREATE TABLE x (a INT) WITH (time_zone = »'Mars'); SELECT 1", "not a time zone"),
-        (Append, "CREATE TABLE x (a INT) WITH (»static = true); SELECT 1", "not supported"),
+        (Append, "CREATE TABLE x (a INT) WITH (static = »'maybe'); SELECT 1", "true or false"),
         (Append, "CREATE TABLE x (»a STRUCT<b: ARRAY<INT>>); SELECT 1", "STRUCT is not supported"),
         (Append, "CREATE TABLE »x WITH (path = 'x'); SELECT 1", "no columns"),
         (Append, "CREATE TABLE x (a INT, WATERMARK FOR »a AS a); SELECT 1", "needs a TIMESTAMP"),
