@@ -216,13 +216,15 @@ fn join(Join { name: operator, left, right, range, condition }: &Join) -> Explai
     let time = |side: &JoinSide| side.time.map(|time| name(&side.input, time));
     let apart =
         time(left).zip(time(right)).filter(|_| *range != (None, None)).map(|(left, right)| {
-            let least = range.0.map(|least| format!(" from {}", micros(least)));
-            let greatest = range.1.map(|greatest| format!(" up to {}", micros(greatest)));
-            format!(
-                "right {right} minus left {left}{}{}",
-                least.unwrap_or_default(),
-                greatest.unwrap_or_default()
-            )
+            // An exclusive bound is held as the microsecond within it.
+            let bound =
+                |limit: i64, step: i64, [inclusive, exclusive]: [&str; 2]| match limit + step {
+                    round if round % 1000 == 0 => format!("{exclusive} {}", micros(round)),
+                    _ => format!("{inclusive} {}", micros(limit)),
+                };
+            let least = range.0.map(|least| bound(least, -1, ["at least", "over"]));
+            let greatest = range.1.map(|greatest| bound(greatest, 1, ["at most", "under"]));
+            format!("right {right} minus left {left} {}", list(least.into_iter().chain(greatest)))
         });
     let late: Vec<_> = [left, right].into_iter().filter_map(time).collect();
     let detail = sentence([

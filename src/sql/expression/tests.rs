@@ -271,7 +271,7 @@ fn patterns_and_arrays() {
         get(split(s, ','), 2) => NULL STRING
         size(split('a,,', ',')) + size(split(s, '', 3)) => 6 INT
         array_contains(split(s, ','), 'b') => true BOOLEAN
-        split(s, ',') => ! cannot be an ARRAY<STRING>
+        array_join(sort_array(split(s, '[ ,]'), false), '') => 'Éclairb12' STRING
         ",
     );
 }

@@ -45,17 +45,18 @@ impl Binder<'_> {
     pub fn rank_first(&mut self, select: &Select) -> Result<()> {
         let is_window =
             |key: &Expr| matches!(key, Expr::Function(call) if window_call::is_window(call));
+        // Boxed, because the search recurses as deep as the syntax goes.
         let mut bind = |expr: &Expr| match expr {
             Expr::Function(call @ Function { over: Some(WindowType::WindowSpec(clauses)), .. })
                 if self.groups.is_none() && clauses.partition_by.iter().any(is_window) =>
             {
-                ControlFlow::Break(self.rank(call))
+                ControlFlow::Break(Box::new(self.rank(call)))
             }
             _ => ControlFlow::Continue(()),
         };
         let found = visit_expressions(&select.projection, &mut bind).break_value();
         let found = found.or_else(|| visit_expressions(&select.qualify, &mut bind).break_value());
-        found.transpose().map(drop)
+        found.map_or(Ok(()), |bound| bound.map(drop))
     }
 
     /// A call with `OVER`.

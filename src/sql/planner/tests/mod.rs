@@ -1,5 +1,7 @@
 //! Whole jobs: the plans that they get, and the places that refusals point at.
 
+mod stateful;
+
 use super::{SqlError, plan};
 use crate::runtime::Mode::{self, Append, Changelog, Complete, Update};
 use crate::sql::explain::explain;
@@ -209,12 +211,7 @@ fn refusals_point_at_their_cause() {
         (Append, "SELECT k, »v FROM events GROUP BY k", "neither in GROUP BY"),
         (Append, "SELECT k, v AS »K FROM events", "two columns named K"),
         (Changelog, "SELECT v AS »_diff FROM events", "changelog mode adds"),
-        (Append, "SELECT * FROM events JOIN »plain ON true", "a join is not supported"),
-        (Append, "SELECT »now() FROM events", "not supported"),
-        (Append, "SELECT »current_timestamp FROM events", "not supported"),
-        (Append, "SELECT »count(DISTINCT k) FROM events", "not supported"),
         (Append, "SELECT »rank() OVER (ORDER BY v) FROM events", "OVER is not supported"),
-        (Append, "SELECT 1 FROM events GROUP BY »session_window(t, '1 hour')", "not supported"),
         (Append, "SELECT 1 FROM events GROUP BY window(t, »'1 month')", "vary in length"),
         (Append, "SELECT 1 FROM events GROUP BY »window(t, '1 hour', '2 hours')", "the slide"),
         (Append, "SELECT * FROM »drop_duplicates_within_watermark(plain, k)", "has none"),
