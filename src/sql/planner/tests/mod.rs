@@ -1,5 +1,7 @@
 //! Whole jobs: the plans that they get, and the places that refusals point at.
 
+mod stateful;
+
 use super::{SqlError, plan};
 use crate::runtime::Mode::{self, Append, Changelog, Complete, Update};
 use crate::sql::explain::explain;
@@ -209,12 +211,7 @@ fn refusals_point_at_their_cause() {
         (Append, "SELECT k, »v FROM events GROUP BY k", "neither in GROUP BY"),
         (Append, "SELECT k, v AS »K FROM events", "two columns named K"),
         (Changelog, "SELECT v AS »_diff FROM events", "changelog mode adds"),
-        (Append, "SELECT * FROM events JOIN »plain ON true", "a join is not supported"),
-        (Append, "SELECT »now() FROM events", "not supported"),
-        (Append, "SELECT »current_timestamp FROM events", "not supported"),
-        (Append, "SELECT »count(DISTINCT k) FROM events", "not supported"),
         (Append, "SELECT »rank() OVER (ORDER BY v) FROM events", "OVER is not supported"),
-        (Append, "SELECT 1 FROM events GROUP BY »session_window(t, '1 hour')", "not supported"),
         (Append, "SELECT 1 FROM events GROUP BY window(t, »'1 month')", "vary in length"),
         (Append, "SELECT 1 FROM events GROUP BY »window(t, '1 hour', '2 hours')", "the slide"),
         (Append, "SELECT * FROM »drop_duplicates_within_watermark(plain, k)", "has none"),
@@ -225,7 +222,7 @@ fn refusals_point_at_their_cause() {
         (Append, "SELECT t FROM events UNION ALL »SELECT t, k FROM plain", "this has 2"),
         (Append, "CREATE TABLE x (a INT) WITH (»pth = 'x'); SELECT 1", "path, format"),
         (Append, "CREATE TABLE x (a INT) WITH (time_zone = »'Mars'); SELECT 1", "not a time zone"),
-        (Append, "CREATE TABLE x (a INT) WITH (»static = true); SELECT 1", "not supported"),
+        (Append, "CREATE TABLE x (a INT) WITH (static = »'maybe'); SELECT 1", "true or false"),
         (Append, "CREATE TABLE x (»a STRUCT<b: ARRAY<INT>>); SELECT 1", "STRUCT is not supported"),
         (Append, "CREATE TABLE »x WITH (path = 'x'); SELECT 1", "no columns"),
         (Append, "CREATE TABLE x (a INT, WATERMARK FOR »a AS a); SELECT 1", "needs a TIMESTAMP"),
