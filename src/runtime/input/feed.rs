@@ -281,6 +281,7 @@ impl<'job> Feed<'job> {
         let is_commit_due = queue.last_commit.elapsed() >= self.job.checkpoint_interval();
         let has_work = open.input_rows > 0
             || (queue.owes_commit && is_commit_due)
+            || self.board.has_clock_timers()
             || self.tables.iter().any(|table| table.settings.follows_wall_clock);
         let occasion = Occasion { stop: self.job.stop.load(Ordering::SeqCst), has_work };
         let next = live.next(planner, &self.tables, occasion)?;
