@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 
 use crate::kinds::{KINDS, NAMES, TABLES, messy_log};
-use crate::support::{Outcome, Scratch, sorted_lines, wait_until};
+use crate::support::{Outcome, Scratch, gzip, sorted_lines, wait_until};
 
 struct Processes<'a> {
     scratch: &'a Scratch,
@@ -91,6 +91,16 @@ fn three_processes_give_the_rows_of_one() {
             .succeed();
         assert_same_as_alone(&scratch);
     }
+}
+
+#[test]
+fn processes_share_out_archives() {
+    let (scratch, flags) = job("window", 9000);
+    for name in ["in/0.csv", "in/2.csv"] {
+        scratch.write(name, gzip(scratch.read(name)));
+    }
+    Processes::start(&scratch, 2, &format!("{flags} --workers 2")).succeed();
+    assert_same_as_alone(&scratch);
 }
 
 #[test]

@@ -158,6 +158,18 @@ fn a_quiet_stream_closes_its_window_after_idle_after() {
 }
 
 #[test]
+fn processing_time_goes_on_while_the_input_is_quiet() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "job.sql",
+        "CREATE TABLE events (k STRING, t AS current_timestamp(),
+           WATERMARK FOR t AS t - INTERVAL '0 seconds') WITH (path = '-', format = 'csv');
+         SELECT k FROM events GROUP BY window(t, '200 milliseconds'), k",
+    );
+    Running::start(&scratch, "").send("k\nfirst\n").shows("stdout", "k\nfirst\n");
+}
+
+#[test]
 fn complete_mode_emits_each_batch_and_a_quiet_job_has_no_batches() {
     let scratch = job("path = '-'", "SELECT count(*) AS n FROM events");
     let mut run = Running::start(&scratch, "--mode complete --progress progress");

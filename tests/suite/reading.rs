@@ -127,6 +127,8 @@ fn utf_16_is_known_by_its_mark_and_other_encodings_by_name() {
     }
     let scratch = copy_of("a.csv", encoding_rs::WINDOWS_1252.encode(CLEAN).0);
     scratch.run("").fails(1).says("a.csv:2: ").says("encoding = 'windows-1252'");
+    let named = EVENTS.replace("'in'", "'in', encoding = 'windows-1252'") + "SELECT * FROM events";
+    assert_eq!(scratch.write("job.sql", named).run("").succeeds().stdout, CLEAN);
 
     #[derive(Clone, Debug, serde::Deserialize, serde::Serialize)]
     struct Named {

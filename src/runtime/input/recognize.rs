@@ -32,6 +32,10 @@ pub(super) fn recognize(
     stored: &[FileState],
     rules: Rules,
 ) -> Result<Recognized, Error> {
+    if stored.is_empty() {
+        let files = files.into_iter().map(|file| (file, None)).collect();
+        return Ok(Recognized { files, gone: Vec::new() });
+    }
     let mut at_path: HashMap<String, usize> =
         files.iter().map(|file| absolute(&file.path)).zip(0..).collect();
     let (listed, mut known) = (files.len(), vec![None; files.len()]);

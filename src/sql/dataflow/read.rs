@@ -29,7 +29,7 @@ enum Reader {
 impl TableSource {
     /// Lists the files at `path`, which is relative to `base`.
     pub fn open(table: &Table, base: &Path, path: &Path) -> Result<Self, Error> {
-        let files = files::list(base, path, None)?;
+        let files = files::list(base, path, table.options.encoding.as_deref())?;
         let names: Vec<String> = table.stored.iter().map(|field| field.name().clone()).collect();
         let options = &table.options;
         let reader = match options.format.map_or_else(|| format_of(&table.name, &files), Ok)? {
@@ -76,6 +76,7 @@ impl TableSource {
         TableSettings {
             delay: self.table.watermark.map(|watermark| watermark.delay),
             max_jump: self.table.options.max_jump,
+            idle_after: self.table.options.idle_after,
             skip_bad_rows: self.table.options.skip_bad_rows,
             is_static: self.table.options.is_static,
             follows_wall_clock: self.table.watermark.is_some_and(|mark| mark.follows_wall_clock),
