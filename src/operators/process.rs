@@ -180,7 +180,7 @@ where
             rows = Some(self.waiting.expiring(watermark, |_, _| true));
         }
         let mut due = BTreeMap::<K, Vec<_>>::new();
-        for Entries { keys, times, values } in rows {
+        if let Some(Entries { keys, times, values }) = rows {
             for ((key, time), (position, row)) in keys.into_iter().zip(times).zip(values) {
                 due.entry(key).or_default().push((time, position, row));
             }
