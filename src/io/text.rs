@@ -138,12 +138,14 @@ pub(super) fn count_lines(text: &[u8]) -> u64 {
     (memchr::memchr_iter(b'\n', text).count() + lone_returns.count()) as u64
 }
 
+type FindRecords = dyn Fn(&[u8]) -> Vec<Range<usize>> + Send + Sync;
+
 /// A block's text. Where its records lie is worked out again only if one has to be shown.
 pub(crate) struct BlockText {
     pub(super) lines: Lines,
     /// Lines of the block before its text: a header, say.
     lines_before: u64,
-    find_records: Box<dyn Fn(&[u8]) -> Vec<Range<usize>> + Send + Sync>,
+    find_records: Box<FindRecords>,
     records: OnceLock<Vec<(u64, Range<usize>)>>,
 }
 

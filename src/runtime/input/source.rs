@@ -153,12 +153,14 @@ impl<R: Rows + Send> AnyRows for R {
 
 pub(super) type AnyParsed = Parsed<Box<dyn AnyRows>>;
 
+type ReadBlock = dyn Fn(&InputFile, Cut) -> Result<AnyParsed, Error> + Send + Sync;
+
 pub(crate) struct Table {
     pub name: String,
     pub settings: TableSettings,
     /// As they were when the job began.
     pub files: Vec<InputFile>,
-    pub(super) read: Box<dyn Fn(&InputFile, Cut) -> Result<AnyParsed, Error> + Send + Sync>,
+    pub(super) read: Box<ReadBlock>,
 }
 
 impl Table {

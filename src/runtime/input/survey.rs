@@ -23,6 +23,9 @@ pub(super) struct Survey {
     pub lowest_from: Vec<i64>,
 }
 
+/// A table's files, and those that were read and are gone.
+pub(super) type TableFiles = (Vec<Survey>, Vec<FileState>);
+
 /// One survey for each of the `files` of `table`, which come with what is known of them.
 pub(super) fn survey(
     table: &Table,

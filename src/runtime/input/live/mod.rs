@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use self::watch::Watch;
 use super::planner::Planner;
 use super::position::FileState;
-use super::survey::{Survey, start_clock};
+use super::survey::{Survey, TableFiles, start_clock};
 use super::text::Pipe;
 use super::{Rules, Table};
 use crate::runtime::board::Board;
@@ -106,7 +106,7 @@ impl Live {
         stored: &[FileState],
         rules: Rules,
         written: &[PathBuf],
-    ) -> Result<Option<(Vec<Survey>, Vec<FileState>)>, Error> {
+    ) -> Result<Option<TableFiles>, Error> {
         let Some(mut watch) = Watch::of(number, table, written) else { return Ok(None) };
         let found = watch.first_look(table, stored, rules, self.threads)?;
         self.watches.push(watch);

@@ -12,7 +12,7 @@ use crate::runtime::input::identity::unpacks_to;
 use crate::runtime::input::planner::Planner;
 use crate::runtime::input::position::{Cursor, FileState};
 use crate::runtime::input::recognize::{Recognized, is_named_after, recognize};
-use crate::runtime::input::survey::{Survey, first_times, survey};
+use crate::runtime::input::survey::{TableFiles, first_times, survey};
 use crate::runtime::input::text::unpack;
 use crate::runtime::input::{InputFile, Listing, Rules, Table};
 use crate::runtime::output::resolve;
@@ -65,7 +65,7 @@ impl Watch {
         stored: &[FileState],
         rules: Rules,
         threads: usize,
-    ) -> Result<(Vec<Survey>, Vec<FileState>), Error> {
+    ) -> Result<TableFiles, Error> {
         let mut attempt = || {
             let files = self.list()?;
             self.open(table, files, stored, (rules, threads), true)
@@ -134,7 +134,7 @@ impl Watch {
         stored: &[FileState],
         (rules, threads): (Rules, usize),
         is_first: bool,
-    ) -> Result<(Vec<Survey>, Vec<FileState>), Error> {
+    ) -> Result<TableFiles, Error> {
         let count = listed.len();
         let Recognized { files, gone } = recognize(table, &self.model, listed, stored, rules)?;
         let all_seen: Vec<_> = files.iter().map(|(file, _)| seen(file)).collect();
