@@ -62,6 +62,10 @@ impl Sink for TableSink {
         self.text.prepare()
     }
 
+    fn holds_rows_back(&self) -> bool {
+        self.text.holds_rows_back()
+    }
+
     fn clear_earlier_run(&self) -> Result<(), Error> {
         self.text.clear_earlier_run()
     }

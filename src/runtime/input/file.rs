@@ -79,7 +79,7 @@ impl InputFile {
             Content::Opaque => Ok(Reach::End),
             Content::Stored(stored) => stored.read(from, length, text),
             Content::Pipe(pipe) if !pipe.is_claimed() => pipe.peek(from, length, text),
-            Content::Pipe(pipe) => Ok(pipe.read(from, length, self.bytes, text)),
+            Content::Pipe(pipe) => pipe.read(from, length, self.bytes, text),
         };
         Ok(match reach.map_err(Error::io(&self.path))? {
             Reach::End if self.is_growing() => Reach::EndForNow,

@@ -231,6 +231,7 @@ fn resume(file: &InputFile, state: &FileState) -> Result<FileState, Error> {
         cursor = match seam[..] {
             _ if cursor.rows == 0 => Cursor::default(),
             [] | [_] => cursor,
+            _ if cursor.has_tail => cursor.reopened(),
             [b'\r', b'\n'] => Cursor { line: cursor.line - 1, ..cursor }.reopened(),
             [b'\n' | b'\r', _] => cursor.reopened(),
             [_, b'\n' | b'\r'] => Cursor { line: cursor.line - 1, ..cursor }.reopened(),

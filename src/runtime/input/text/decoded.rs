@@ -96,13 +96,12 @@ impl Decoded {
     pub fn read(&self, from: u64, length: u64, text: &mut Vec<u8>) -> io::Result<usize> {
         let mut state = lock(&self.state);
         let position = self.position.load(SeqCst).checked_sub(1);
-        let is_at_top = from < BLOCK_BYTES / 2;
         if self.length.get().is_some_and(|&length| from >= length) {
             return Ok(0);
-        } else if !is_at_top && position.is_some_and(|position| from + 1 < position) {
-            // A block read ahead of need, that a long record turned out to cover.
-            return Err(io::Error::other("this part of the file has been passed"));
         }
+        // No decoder is kept for a look at the top, or at a file that the planner has finished.
+        let is_finished = position.is_some() && position == self.length.get().copied();
+        let is_passing = from < BLOCK_BYTES / 2 || is_finished;
         // A block with a guessed start looks at the byte before it.
         let keep = position.map_or(from, |position| position.saturating_sub(1).min(from));
         let is_served = match &*state {
@@ -110,7 +109,7 @@ impl Decoded {
             State::Open(decoder, _) => decoder.window.start <= from,
             State::Spilled(..) => true,
         };
-        if !is_served && !is_at_top {
+        if !is_served && !is_passing {
             *state = State::Closed;
             *state = match Permit::take() {
                 Some(permit) => State::Open(self.open()?, permit),

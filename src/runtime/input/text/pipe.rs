@@ -99,9 +99,18 @@ impl Pipe {
     }
 
     /// Reads from the first `handed` bytes.
-    pub fn read(&self, from: u64, length: u64, handed: u64, text: &mut Vec<u8>) -> Reach {
-        let until = from.saturating_add(length).min(handed);
-        Reach::of(length, lock(&self.buffer).window.copy(from, until, text))
+    pub fn read(
+        &self,
+        from: u64,
+        length: u64,
+        handed: u64,
+        text: &mut Vec<u8>,
+    ) -> io::Result<Reach> {
+        let window = &lock(&self.buffer).window;
+        if from < window.start {
+            return Err(io::Error::other("what has been read from a pipe cannot be read again"));
+        }
+        Ok(Reach::of(length, window.copy(from, from.saturating_add(length).min(handed), text)))
     }
 
     /// Reads before the job has begun, as to infer columns. Waits for at least a line.
