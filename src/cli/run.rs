@@ -119,8 +119,9 @@ fn format_for(path: &Path) -> Result<Format, Failure> {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     match &*extension {
         "json" | "jsonl" | "ndjson" => Ok(Format::Json),
-        "parquet" | "gz" | "zst" | "tsv" | "xlsx" => Err(Failure::Refused(format!(
-            "cannot write .{extension} files; name a .csv or .jsonl file"
+        "parquet" => Ok(Format::Parquet),
+        "gz" | "zst" | "tsv" | "xlsx" => Err(Failure::Refused(format!(
+            "cannot write .{extension} files; name a .csv, .jsonl or .parquet file"
         ))),
         _ => Ok(Format::Csv),
     }

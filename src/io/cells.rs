@@ -7,7 +7,7 @@ use super::value::parse_integer;
 use crate::runtime::BadRecord;
 
 /// One byte separates each cell from the next. All of the text is UTF-8.
-pub(super) struct Grid {
+pub(crate) struct Grid {
     /// `None` if the cells lie in the block's own buffer.
     pub rewritten: Option<Vec<u8>>,
     /// Where each cell starts, row by row, and where one more would.
@@ -18,7 +18,7 @@ pub(super) struct Grid {
 
 /// What surrounds a cell's value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Trim {
+pub(crate) enum Trim {
     Nothing,
     /// Perhaps quotes, and perhaps a carriage return after it.
     Csv,
@@ -31,12 +31,17 @@ impl Grid {
         (self.starts.len() - 1) / self.width
     }
 
+    /// Of a grid that has its own text.
+    pub fn column(&self, column: usize) -> CellColumn<'_> {
+        CellColumn { buffer: self.rewritten.as_deref().unwrap_or_default(), grid: self, column }
+    }
+
     pub fn rewriting(width: usize, trim: Trim, capacity: usize) -> GridBuilder {
         GridBuilder { text: Vec::with_capacity(capacity + PADDING), starts: vec![0], width, trim }
     }
 }
 
-pub(super) struct GridBuilder {
+pub(crate) struct GridBuilder {
     pub text: Vec<u8>,
     starts: Vec<u32>,
     width: usize,
@@ -45,9 +50,20 @@ pub(super) struct GridBuilder {
 
 impl GridBuilder {
     /// Ends the cell that has been appended to `text`.
+    #[inline]
     pub fn end_cell(&mut self) {
         self.text.push(b',');
         self.starts.push(self.text.len() as u32);
+    }
+
+    pub fn rows(&self) -> usize {
+        (self.starts.len() - 1) / self.width
+    }
+
+    /// Takes back the cells of a row that is not complete.
+    pub fn drop_row(&mut self) {
+        self.starts.truncate(self.rows() * self.width + 1);
+        self.text.truncate(self.starts[self.starts.len() - 1] as usize);
     }
 
     pub fn finish(mut self) -> Grid {
@@ -113,16 +129,43 @@ impl Cells {
         self.grid.rows()
     }
 
-    /// Sets each row's slot from the row and its value in `column`, which is `None` for NULL.
+    #[inline]
+    pub fn get(&self, row: usize, column: usize) -> Option<Cell<'_>> {
+        self.column(column).get(row)
+    }
+
+    #[inline]
+    pub fn column(&self, column: usize) -> CellColumn<'_> {
+        let lines = &self.text.lines;
+        let buffer = self.grid.rewritten.as_deref().unwrap_or(&lines.buffer[lines.text.start..]);
+        CellColumn { buffer, grid: &self.grid, column }
+    }
+}
+
+/// One column of a grid. A cell is `None` for NULL.
+#[derive(Clone, Copy)]
+pub(crate) struct CellColumn<'a> {
+    buffer: &'a [u8],
+    grid: &'a Grid,
+    column: usize,
+}
+
+impl<'a> CellColumn<'a> {
+    pub fn rows(self) -> usize {
+        self.grid.rows()
+    }
+
+    /// Whether the cell is a JSON value that is not in quotes.
+    pub fn is_bare_json(self, row: usize) -> bool {
+        let start = self.grid.starts[row * self.grid.width + self.column];
+        self.grid.trim == Trim::Json && self.buffer[start as usize] != b'"'
+    }
+
+    /// Sets each row's slot from the row and its cell.
     #[inline(always)]
-    pub fn fill<T>(
-        &self,
-        column: usize,
-        slots: &mut [T],
-        mut value: impl FnMut(usize, Option<Cell>) -> T,
-    ) {
-        let (buffer, Grid { starts, width, trim, .. }) = (self.buffer(), &self.grid);
-        let mut at = column;
+    pub fn fill<T>(self, slots: &mut [T], mut value: impl FnMut(usize, Option<Cell>) -> T) {
+        let (buffer, Grid { starts, width, trim, .. }) = (self.buffer, self.grid);
+        let mut at = self.column;
         for (row, slot) in slots.iter_mut().enumerate() {
             let bounds = &starts[at..at + 2];
             *slot = value(row, cell(buffer, bounds[0] as usize, bounds[1] as usize - 1, *trim));
@@ -131,15 +174,9 @@ impl Cells {
     }
 
     #[inline]
-    pub fn get(&self, row: usize, column: usize) -> Option<Cell<'_>> {
-        let bounds = &self.grid.starts[row * self.grid.width + column..][..2];
-        cell(self.buffer(), bounds[0] as usize, bounds[1] as usize - 1, self.grid.trim)
-    }
-
-    #[inline]
-    fn buffer(&self) -> &[u8] {
-        let lines = &self.text.lines;
-        self.grid.rewritten.as_deref().unwrap_or(&lines.buffer[lines.text.start..])
+    pub fn get(self, row: usize) -> Option<Cell<'a>> {
+        let bounds = &self.grid.starts[row * self.grid.width + self.column..][..2];
+        cell(self.buffer, bounds[0] as usize, bounds[1] as usize - 1, self.grid.trim)
     }
 }
 

@@ -13,5 +13,7 @@ mod typed;
 pub(crate) mod value;
 
 pub use destination::Destination;
+#[cfg(feature = "sql")]
+pub(crate) use destination::PART_BYTES;
 pub use output::Output;
 pub use typed::{Csv, JsonLines};

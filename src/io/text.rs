@@ -171,16 +171,10 @@ impl BlockText {
     pub fn into_parsed<R>(
         self: Arc<Self>,
         rows: R,
-        mut bad: Vec<BadRecord>,
+        bad: Vec<BadRecord>,
         failed: Vec<BadRecord>,
     ) -> Parsed<R> {
-        let renumber = |failed: BadRecord| BadRecord {
-            index: BadRecord::index_of_row(&bad, failed.index),
-            ..failed
-        };
-        let failed: Vec<_> = failed.into_iter().map(renumber).collect();
-        bad.extend(failed);
-        bad.sort_by_key(|bad| bad.index);
+        let bad = BadRecord::merge(bad, failed);
         Parsed { rows, times: Vec::new(), bad, extent: self.lines.extent, records: self }
     }
 }

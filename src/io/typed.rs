@@ -104,7 +104,7 @@ impl<D: Row + Send + DeserializeOwned> Source for JsonLines<D> {
     fn read(&self, file: &InputFile, cut: Cut) -> Result<Parsed<Vec<D>>, Error> {
         let mut rows = Vec::new();
         let parse = |line: &str| serde_json::from_str(line).map(|row| rows.push(row));
-        let (text, bad) = json::read_lines(file, cut, parse)?;
+        let (text, bad) = json::read_records(file, cut, None, parse)?;
         Ok(text.into_parsed(rows, bad, Vec::new()))
     }
 }

@@ -21,3 +21,27 @@ pub(crate) fn parse_boolean(text: &[u8]) -> Option<bool> {
         among(["false", "f", "no", "n", "0"]).then_some(false)
     }
 }
+
+/// Whether reading `text` as a number would lose a zero, as of the postal code `01234`.
+pub(crate) fn has_leading_zero(text: &[u8]) -> bool {
+    matches!(text.trim_ascii(), [b'0', b'0'..=b'9', ..] | [b'-', b'0', b'0'..=b'9', ..])
+}
+
+/// `1.234,5` as `1234.5`. A point is taken only where it groups thousands.
+pub(crate) fn with_decimal_point(text: &[u8]) -> Option<Vec<u8>> {
+    let text = text.trim_ascii();
+    let (whole, fraction) = text.split_at(memchr::memchr(b',', text).unwrap_or(text.len()));
+    let mut groups = whole.split(|&byte| byte == b'.');
+    let mut number = groups.next()?.to_vec();
+    let leading = number.strip_prefix(b"-").unwrap_or(&number);
+    let may_lead = matches!(leading, [b'1'..=b'9', rest @ ..] if rest.len() < 3);
+    for group in groups {
+        (may_lead && group.len() == 3 && group.iter().all(u8::is_ascii_digit)).then_some(())?;
+        number.extend(group);
+    }
+    if let [_, digits @ ..] = fraction {
+        number.push(b'.');
+        number.extend(digits);
+    }
+    Some(number)
+}

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::dataflow::{TableSource, render, write_output};
+use super::dataflow::{ResultOutput, Shelf, TableSource, render};
 use super::explain::{ExplainRow, explain};
 use super::plan::{Plan, PlanSettings};
 use super::{Format, SqlError, planner};
@@ -87,19 +87,18 @@ impl SqlJob {
         destination: impl Into<Destination>,
         format: Format,
     ) -> Result<Summary, Error> {
-        let (plan, destination) = (&self.plan, destination.into());
+        let plan = &self.plan;
+        let output = ResultOutput {
+            destination: destination.into(),
+            format,
+            batch_column: self.batch_column.as_deref(),
+            threads: self.job.threads(),
+            shelf: Shelf::default(),
+        };
         let sources =
             (0..plan.tables.len()).map(|table| self.open(table)).collect::<Result<Vec<_>, _>>()?;
         self.job.run(|job| {
-            let (results, shape) =
-                (render(plan, &sources, job), (plan.root.schema.fields(), plan.mode));
-            write_output(
-                job,
-                results,
-                shape,
-                (destination.clone(), format),
-                self.batch_column.as_deref(),
-            );
+output.write(job, render(plan, &sources, job), plan.root.schema.fields(), plan.mode);
             Ok(())
         })
     }

@@ -1,5 +1,7 @@
 //! The options of a table.
 
+use crate::io::csv::CsvOptions;
+use crate::io::value::with_decimal_point;
 use crate::time::{Duration, TimeFormat};
 
 /// The `WITH (…)` of a table.
@@ -27,6 +29,27 @@ pub(crate) struct TableOptions {
     pub idle_after: Option<Duration>,
     /// `static = true`: read whole in the first batch, for joins.
     pub is_static: bool,
+    /// The table declares no columns, so their types come from a sample.
+    pub is_inferred: bool,
+}
+
+impl TableOptions {
+    pub fn csv(&self) -> CsvOptions {
+        let Self { delimiter, headerless, skip_lines, .. } = *self;
+        CsvOptions { delimiter, headerless, skip_lines }
+    }
+
+    /// Whether `text` is NULL in a column that is not a `STRING`.
+    pub fn is_null(&self, text: &[u8]) -> bool {
+        let text = text.trim_ascii();
+        text.is_empty() || self.null.as_deref().map(str::as_bytes) == Some(text)
+    }
+
+    /// Reads a number that has the table's decimal mark.
+    #[inline(always)]
+    pub fn number<T>(&self, text: &[u8], parse: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
+        if self.decimal_comma { parse(&with_decimal_point(text)?) } else { parse(text) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

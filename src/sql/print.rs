@@ -3,13 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
-use arrow::datatypes::Fields;
 use serde_json::Value;
 
-use super::dataflow::{Encoder, Format, stored_rows};
+use super::dataflow::{Format, print, stored_rows};
 use super::plan::PlanSettings;
 use super::planner;
-use crate::io::Destination;
 use crate::runtime::{Checkpoint, Error};
 
 /// Writes `rows` of strings, numbers and nulls to standard output, under the column `names`.
@@ -52,10 +50,4 @@ pub fn print_state(checkpoint: &Checkpoint, operator: &str, format: Format) -> R
     let plan = plan.map_err(|error| Error::Refused(error.render("the checkpoint's job")))?;
     let (schema, rows) = stored_rows(&plan.root, operator, checkpoint).ok_or_else(unknown)??;
     print(schema.fields(), &rows, format)
-}
-
-fn print(fields: &Fields, parts: &[RecordBatch], format: Format) -> Result<(), Error> {
-    let (encoder, mut text) = (Encoder::new(format, fields, &[]), Vec::new());
-    parts.iter().for_each(|rows| encoder.writer(rows, &[])(0..rows.num_rows(), &mut text));
-    format.sink(Destination::Stdout).write(0, &encoder.header(), &[&text])
 }

@@ -38,6 +38,20 @@ impl TimeFormat {
         Ok(())
     }
 
+    /// `None` is UTC.
+    pub fn zone(&self) -> Option<Tz> {
+        self.zone
+    }
+
+    pub fn is_epoch(&self) -> bool {
+        matches!(self.layout, Layout::Epoch(_))
+    }
+
+    /// Whether `text` has no offset of its own, so that its instant depends on the zone.
+    pub fn is_local(&self, text: &[u8]) -> bool {
+        self.parse_in(text, None) != self.parse_in(text, Some(Tz::Etc__GMTPlus1))
+    }
+
     /// The parser for ISO 8601, if that is the layout. Readers use it directly, for speed.
     pub fn iso(&self) -> Option<TimeParser> {
         matches!(self.layout, Layout::Iso).then(|| TimeParser::in_zone(self.zone))
@@ -45,10 +59,14 @@ impl TimeFormat {
 
     /// Microseconds since 1970.
     pub fn parse(&self, text: &[u8]) -> Option<i64> {
+        self.parse_in(text, self.zone)
+    }
+
+    fn parse_in(&self, text: &[u8], zone: Option<Tz>) -> Option<i64> {
         match &self.layout {
-            Layout::Iso => TimeParser::in_zone(self.zone).parse(text),
+            Layout::Iso => TimeParser::in_zone(zone).parse(text),
             Layout::Epoch(unit) => parse_epoch(text, *unit),
-            Layout::Pattern(pattern) => pattern.parse(text.trim_ascii(), self.zone),
+            Layout::Pattern(pattern) => pattern.parse(text.trim_ascii(), zone),
         }
     }
 }

@@ -3,6 +3,8 @@
 mod calendar;
 pub(crate) mod clock;
 mod duration;
+#[cfg(feature = "sql")]
+pub(crate) mod fold;
 mod format;
 mod pattern;
 mod text;

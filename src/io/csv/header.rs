@@ -4,7 +4,7 @@ use super::records::RecordReader;
 use crate::io::text::{Lines, count_lines, next_line, quote};
 use crate::runtime::{Cut, Error, InputFile, Start};
 
-const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
+pub(super) const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// How many records may be a title, a `sep=` line or the like, above the header.
 const MOST_TITLE_RECORDS: usize = 30;
 
@@ -38,11 +38,11 @@ pub(crate) struct Layout {
 }
 
 /// One reading of one record near the top of a file.
-struct Candidate {
+pub(super) struct Candidate {
     delimiter: u8,
-    fields: Vec<String>,
-    start: usize,
-    end: usize,
+    pub fields: Vec<String>,
+    pub start: usize,
+    pub end: usize,
 }
 
 pub(super) fn find(
@@ -79,7 +79,7 @@ pub(super) fn find(
     found.map(|(_, layout)| layout)
 }
 
-fn candidates(text: &[u8], skipped: usize, delimiter: u8) -> impl Iterator<Item = Candidate> {
+pub(super) fn candidates(text: &[u8], skipped: usize, delimiter: u8) -> impl Iterator<Item = Candidate> {
     let mut records = RecordReader::new(&text[skipped..], delimiter);
     let next = move || {
         let record = records.next()?;

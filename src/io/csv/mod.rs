@@ -1,11 +1,13 @@
 //! CSV. The `csv` crate defines the dialect; [`scan`] is a faster way through regular blocks.
 
 mod header;
+mod names;
 mod records;
 mod scan;
 pub(super) mod typed;
 
 pub(crate) use self::header::{Columns, CsvOptions, Layout};
+pub(crate) use self::names::guess_names;
 use super::cells::{Cells, Trim};
 use super::text::{BlockText, Lines, count_lines};
 use crate::runtime::{Cut, Error, InputFile, Start};

@@ -6,7 +6,8 @@ use std::{fs, io};
 use crate::runtime::{Error, Journal, OutputState, Sink, Writing};
 use crate::state::durable;
 
-const PART_BYTES: u64 = 128 << 20;
+/// A part ends with the write that brings it to this size.
+pub(crate) const PART_BYTES: u64 = 128 << 20;
 
 pub(super) struct FolderSink {
     folder: PathBuf,

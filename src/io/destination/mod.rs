@@ -6,6 +6,8 @@ mod stream;
 
 use std::path::{Path, PathBuf};
 
+#[cfg(feature = "sql")]
+pub(crate) use self::folder::PART_BYTES;
 use crate::runtime::Sink;
 
 /// Where a job writes. A path converts to a folder if it ends in `/`, and otherwise to a file.

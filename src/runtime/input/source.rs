@@ -84,6 +84,10 @@ pub(crate) trait Source: Send + Sync + 'static {
 pub(crate) trait Records: Send + Sync {
     /// The number of lines in the block before a record, and its bytes.
     fn record(&self, index: usize) -> (u64, &[u8]);
+
+    fn lines_before(&self, index: usize) -> u64 {
+        self.record(index).0
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -93,6 +97,14 @@ pub(crate) struct BadRecord {
 }
 
 impl BadRecord {
+    /// Adds to the `bad` records the rows of the rest that `failed`, by their index among those.
+    pub fn merge(mut bad: Vec<Self>, mut failed: Vec<Self>) -> Vec<Self> {
+        failed.iter_mut().for_each(|row| row.index = Self::index_of_row(&bad, row.index));
+        bad.extend(failed);
+        bad.sort_by_key(|bad| bad.index);
+        bad
+    }
+
     /// The index of the record that gave `row`, which the `bad` records before it push on.
     pub fn index_of_row(bad: &[Self], row: usize) -> usize {
         let (mut before, mut after) = (0, bad.len());
@@ -161,7 +173,7 @@ pub(crate) struct InputBlock {
 
 impl InputBlock {
     pub fn place(&self, number: u64) -> Place {
-        let (lines_before, _) = self.records.record((number - self.first_number) as usize);
+        let lines_before = self.records.lines_before((number - self.first_number) as usize);
         Place { file: self.file.to_string(), line: self.first_line + lines_before }
     }
 

@@ -1,7 +1,6 @@
 //! Turns a plan into a dataflow of the shared operators, with Arrow arrays for rows.
 
 mod aggregate;
-mod convert;
 mod evaluate;
 mod keys;
 mod meaning;
@@ -20,10 +19,10 @@ use arrow::datatypes::TimestampMicrosecondType;
 
 use self::aggregate::SqlAggregation;
 use self::keys::KeyCodec;
-pub(super) use self::read::TableSource;
+pub(super) use self::read::{TableSource, infer_columns};
 pub(super) use self::show::stored_rows;
 pub use self::write::Format;
-pub(super) use self::write::{Encoder, write_output};
+pub(super) use self::write::{ResultOutput, Shelf, print};
 use super::plan::{Deduplicate, Node, Operator, Plan, Table};
 use crate::operators::{Aggregate, Deduplication, union};
 use crate::runtime::{Block, Blocks, JobScope, Monitor, Rows, map_blocks};

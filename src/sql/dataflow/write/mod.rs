@@ -1,24 +1,23 @@
-//! Writes results as CSV, JSON Lines or a table.
+//! Writes results as CSV, JSON Lines, Parquet or a table.
 
+mod parquet;
+mod text;
 mod values;
 
-use std::io::Write;
-use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, Field, Fields};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 
-use self::values::{Short, Values, write_text};
+use self::parquet::ParquetSink;
+pub(crate) use self::parquet::Shelf;
+use self::text::{Encoder, Text};
+use self::values::Values;
 use super::Batches;
 use crate::io::Destination;
-use crate::io::table::{CELL_END, RIGHT_ALIGNED, TableSink};
-use crate::runtime::{Block, Error, Formatted, JobScope, Mode, Sink};
+use crate::runtime::{Block, Error, Formatted, JobScope, Mode, Sink, Writing};
 
-/// Rows are formatted this many at a time: column by column, then pieced together.
-const STRIDE: usize = 64;
-
-/// The text form of a result.
+/// The form of a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Format {
@@ -28,154 +27,119 @@ pub enum Format {
     Csv,
     /// One object a line.
     Json,
+    /// Typed columns, compressed with Snappy.
+    Parquet,
 }
 
 impl Format {
-    pub(crate) fn sink(self, destination: Destination) -> Box<dyn Sink> {
+    fn text(self) -> Option<Text> {
         match self {
-            Self::Table => Box::new(TableSink::new(destination.into_sink("txt"))),
-            Self::Csv => destination.into_sink("csv"),
-            Self::Json => destination.into_sink("jsonl"),
+            Self::Table => Some(Text::Table),
+            Self::Csv => Some(Text::Csv),
+            Self::Json => Some(Text::Json),
+            Self::Parquet => None,
         }
     }
 }
 
-/// Formats rows of fixed columns, followed by some that hold the same number in every row.
-pub(crate) struct Encoder {
-    format: Format,
-    fields: Fields,
-    /// What goes before each value. Only JSON has any.
-    labels: Vec<Vec<u8>>,
+/// Where and how a job's result is written. All of a process's workers share one.
+pub(crate) struct ResultOutput<'a> {
+    pub destination: Destination,
+    pub format: Format,
+    pub batch_column: Option<&'a str>,
+    pub threads: usize,
+    pub shelf: Shelf,
 }
 
-impl Encoder {
-    pub fn new(format: Format, fields: &Fields, extra_names: &[&str]) -> Self {
-        let extras =
-            extra_names.iter().map(|name| Arc::new(Field::new(*name, DataType::Int64, false)));
+impl ResultOutput<'_> {
+    /// A changelog gets `_diff` after the batch column.
+    pub fn write<'scope>(
+        &self,
+        job: &JobScope<'scope>,
+        results: Batches<'scope>,
+        fields: &Fields,
+        mode: Mode,
+    ) {
+        let batch_column = self.batch_column.or(job.batch_column(mode).then_some("_batch"));
+        let extras = batch_column.into_iter().chain(mode.has_retractions().then_some("_diff"));
+        let extras = extras.map(|name| Arc::new(Field::new(name, DataType::Int64, false)));
         let fields: Fields = fields.iter().cloned().chain(extras).collect();
-        let label = |(index, field): (usize, &Arc<Field>)| {
-            let mut label = Vec::new();
-            if format == Format::Json {
-                label.extend((index == 0).then_some(b'{'));
-                write_text(format, field.name(), &mut label);
-                label.push(b':');
-            }
-            label
+        let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
+        let shape = format!("{:?} with the columns {}", self.format, names.join(", ")).to_lowercase();
+        let extras = |block: &Block<RecordBatch>, batch: u64| {
+            [batch as i64, if block.retraction { -1 } else { 1 }]
         };
-        Self { format, labels: fields.iter().enumerate().map(label).collect(), fields }
-    }
-
-    pub fn header(&self) -> Vec<u8> {
-        let mut header = Vec::new();
-        for field in self.fields.iter().filter(|_| self.format != Format::Json) {
-            header.extend(
-                (self.format == Format::Table && field.data_type().is_numeric())
-                    .then_some(RIGHT_ALIGNED),
-            );
-            write_text(self.format, field.name(), &mut header);
-            header.push(self.separator());
+        let destination = self.destination.clone();
+        if let Some(text) = self.format.text() {
+            let encoder = Encoder::new(text, fields);
+            let (sink, header) = (encoder.sink(destination), encoder.header());
+            return job.add_output(results, sink, (header, shape, mode), move |block, batch| {
+                let mut write = encoder.writer(&block.rows, &extras(block, batch));
+                Formatted::of(block, |rows, text| {
+                    write(rows, text);
+                    Ok(())
+                })
+            });
         }
-        if let Some(last) = header.last_mut() {
-            *last = b'\n';
-        }
-        header
-    }
-
-    /// Returns the function that appends a range of `rows` to a text.
-    pub fn writer<'a>(
-        &'a self,
-        rows: &'a RecordBatch,
-        extras: &[i64],
-    ) -> impl FnMut(Range<usize>, &mut Vec<u8>) + use<'a> {
-        let mut columns: Vec<_> =
-            rows.columns().iter().map(|column| Values::new(self.format, column)).collect();
-        let (separator, mut ending) = (self.separator(), Vec::new());
-        for (label, value) in self.labels[columns.len()..].iter().zip(extras) {
-            ending.push(separator);
-            ending.extend(label);
-            // Writing to a vector cannot fail.
-            let _ = write!(ending, "{value}");
-        }
-        ending.extend((self.format == Format::Json).then_some(b'}'));
-        let row_bytes = 20 * self.labels.len() + self.labels.iter().map(Vec::len).sum::<usize>();
-        let mut cells = vec![[Short::NONE; STRIDE]; columns.len()];
-        move |range, text| {
-            text.reserve((rows.num_rows() - range.start) * row_bytes);
-            for start in range.clone().step_by(STRIDE) {
-                let count = STRIDE.min(range.end - start);
-                for (values, cells) in columns.iter_mut().zip(&mut cells) {
-                    values.fill(start, separator, &mut cells[..count]);
-                }
-                for row in 0..count {
-                    for (column, cells) in cells.iter().enumerate() {
-                        if self.format == Format::Json {
-                            text.extend_from_slice(&self.labels[column]);
-                        }
-                        if !cells[row].write(text) {
-                            columns[column].write(start + row, text);
-                            text.push(separator);
-                        }
-                    }
-                    text.pop();
-                    if !ending.is_empty() {
-                        text.extend_from_slice(&ending);
-                    }
-                    text.push(b'\n');
-                }
-            }
-        }
-    }
-
-    fn separator(&self) -> u8 {
-        if self.format == Format::Table { CELL_END } else { b',' }
+        let sink = ParquetSink::new(destination, &fields, self.shelf.clone(), self.threads);
+        let (schema, shelf) = (Arc::new(Schema::new(fields)), self.shelf.clone());
+        job.add_output(results, Box::new(sink), (Vec::new(), shape, mode), move |block, batch| {
+            let extras = (extras(block, batch).into_iter())
+                .map(|value| Arc::new(Int64Array::from_value(value, block.len())) as ArrayRef);
+            let columns = block.rows.columns().iter().cloned().chain(extras);
+            let columns = columns.take(schema.fields().len()).collect();
+            let rows = RecordBatch::try_new(Arc::clone(&schema), columns);
+            shelf.put(block, &rows.map_err(|error| Error::BadResult(error.to_string()))?)
+        });
     }
 }
 
-/// Sends `results` to `sink`. A changelog gets `_diff` after the batch column.
-pub(crate) fn write_output<'scope>(
-    job: &JobScope<'scope>,
-    results: Batches<'scope>,
-    (fields, mode): (&Fields, Mode),
-    (destination, format): (Destination, Format),
-    batch_column: Option<&str>,
-) {
-    let batch_column = batch_column.or(job.batch_column(mode).then_some("_batch"));
-    let extra_names: Vec<&str> =
-        batch_column.into_iter().chain(mode.has_retractions().then_some("_diff")).collect();
-    let encoder = Encoder::new(format, fields, &extra_names);
-    let names: Vec<&str> = encoder.fields.iter().map(|field| field.name().as_str()).collect();
-    let header = (
-        encoder.header(),
-        format!("{format:?} with the columns {}", names.join(", ")).to_lowercase(),
-        mode,
-    );
-    job.add_output(
-        results,
-        format.sink(destination),
-        header,
-        move |block: &Block<RecordBatch>, batch| {
-            let mut write =
-                encoder.writer(&block.rows, &[batch as i64, if block.retraction { -1 } else { 1 }]);
-            Formatted::of(block, |rows, text| {
-                write(rows, text);
-                Ok::<_, Error>(())
-            })
-        },
-    );
+/// Writes rows that are not a job's result to standard output.
+pub(crate) fn print(fields: &Fields, parts: &[RecordBatch], format: Format) -> Result<(), Error> {
+    if let Some(format) = format.text() {
+        let (encoder, mut text) = (Encoder::new(format, fields.clone()), Vec::new());
+        parts.iter().for_each(|rows| encoder.writer(rows, &[])(0..rows.num_rows(), &mut text));
+        return encoder.sink(Destination::Stdout).write(0, &encoder.header(), &[&text]);
+    }
+    let shelf = Shelf::default();
+    let mut sink = ParquetSink::new(Destination::Stdout, fields, shelf.clone(), 1);
+    sink.check_free(Writing::default())?;
+    parts.iter().try_for_each(|rows| sink.write(0, &[], &[&shelf.ticket(rows.clone())]))?;
+    sink.finish(&[])
+}
+
+/// Replaces each type that is not nested, in order.
+pub(super) fn map_leaves(fields: &Fields, map: &mut dyn FnMut(&DataType) -> DataType) -> Fields {
+    fn map_field(field: &FieldRef, map: &mut dyn FnMut(&DataType) -> DataType) -> FieldRef {
+        let data_type = match field.data_type() {
+            DataType::Struct(fields) => DataType::Struct(map_leaves(fields, map)),
+            DataType::List(item) => DataType::List(map_field(item, map)),
+            DataType::Map(entry, is_sorted) => DataType::Map(map_field(entry, map), *is_sorted),
+            leaf => map(leaf),
+        };
+        Arc::new(Field::clone(field).with_data_type(data_type))
+    }
+    fields.iter().map(|field| map_field(field, map)).collect()
 }
 
 /// One row as JSON, for a message.
 pub(super) fn describe_row(rows: &RecordBatch, row: usize) -> String {
-    let mut text = Vec::new();
-    Encoder::new(Format::Json, rows.schema_ref().fields(), &[]).writer(&rows.slice(row, 1), &[])(
-        0..1,
-        &mut text,
-    );
+    let (encoder, mut text) = (Encoder::new(Text::Json, rows.schema().fields().clone()), Vec::new());
+    encoder.writer(&rows.slice(row, 1), &[])(0..1, &mut text);
     String::from_utf8_lossy(text.trim_ascii_end()).into_owned()
 }
 
 pub(super) fn describe_value(column: &ArrayRef, row: usize) -> String {
-    let mut text = Vec::new();
-    Values::new(Format::Json, column).write(row, &mut text);
-    String::from_utf8_lossy(&text).into_owned()
+    let mut described = String::new();
+    each_as_json(&column.slice(row, 1), |json| described.push_str(json));
+    described
+}
+
+pub(super) fn each_as_json(column: &ArrayRef, mut visit: impl FnMut(&str)) {
+    let (mut values, mut text) = (Values::new(Text::Json, column), Vec::new());
+    for row in 0..column.len() {
+        text.clear();
+        values.write(row, &mut text);
+        visit(&String::from_utf8_lossy(&text));
+    }
 }

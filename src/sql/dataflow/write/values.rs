@@ -10,13 +10,13 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Float32Type, Float64Type, TimeUnit};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
-use super::Format;
+use super::text::Text;
 use crate::io::{csv, table};
 use crate::sql::dataflow::rank::words_of;
 use crate::time::TimeWriter;
 
 pub(super) struct Values<'a> {
-    format: Format,
+    format: Text,
     nulls: Option<NullBuffer>,
     kind: Kind<'a>,
 }
@@ -63,7 +63,7 @@ enum Rare<'a> {
 }
 
 impl<'a> Values<'a> {
-    pub fn new(format: Format, array: &'a dyn Array) -> Self {
+    pub fn new(format: Text, array: &'a dyn Array) -> Self {
         let kind = match array.data_type() {
             kind if kind.is_signed_integer() => Kind::Integers(words_of(array)),
             DataType::Timestamp(TimeUnit::Microsecond, _) => {
@@ -74,7 +74,7 @@ impl<'a> Values<'a> {
                 let strings = array.as_string::<i32>();
                 let (offsets, data) = (strings.value_offsets(), strings.value_data());
                 let used = &data[offsets[0] as usize..offsets[strings.len()] as usize];
-                if format == Format::Csv && !csv::needs_quotes(used) {
+                if format == Text::Csv && !csv::needs_quotes(used) {
                     Kind::Plain(offsets, data)
                 } else {
                     Kind::Strings(strings)
@@ -105,7 +105,7 @@ impl<'a> Values<'a> {
             Kind::Integers(values) => {
                 each(cells, &values[start..], separator, |&value, text| fill_integer(value, text))
             }
-            Kind::Timestamps(values, writer) if self.format != Format::Json => {
+            Kind::Timestamps(values, writer) if self.format != Text::Json => {
                 let values = &values[start..start + cells.len()];
                 // A window's bounds are the same for many rows.
                 let distinct =
@@ -133,16 +133,16 @@ impl<'a> Values<'a> {
     pub fn write(&mut self, row: usize, out: &mut Vec<u8>) {
         if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             return out.extend_from_slice(match self.format {
-                Format::Csv => b"",
-                Format::Json => b"null",
-                Format::Table => b"NULL",
+                Text::Csv => b"",
+                Text::Json => b"null",
+                Text::Table => b"NULL",
             });
         }
         match &mut self.kind {
             Kind::Integers(values) => {
                 out.extend_from_slice(itoa::Buffer::new().format(values[row]).as_bytes())
             }
-            Kind::Timestamps(values, writer) if self.format == Format::Json => {
+            Kind::Timestamps(values, writer) if self.format == Text::Json => {
                 out.push(b'"');
                 writer.write(values[row], out);
                 out.push(b'"');
@@ -160,7 +160,7 @@ impl<'a> Values<'a> {
 
 impl<'a> Rare<'a> {
     fn new(array: &'a dyn Array) -> Self {
-        let json = |array| Values::new(Format::Json, array);
+        let json = |array| Values::new(Text::Json, array);
         match array.data_type() {
             DataType::Float32 => Self::Floats(array.as_primitive::<Float32Type>().values()),
             DataType::Boolean => Self::Booleans(array.as_boolean()),
@@ -178,7 +178,7 @@ impl<'a> Rare<'a> {
             }
             DataType::Map(..) => {
                 let map = array.as_map();
-                Self::Map(map, Values::new(Format::Json, map.keys()), json(&**map.values()))
+                Self::Map(map, Values::new(Text::Json, map.keys()), json(&**map.values()))
             }
             _ => Self::Displayed(
                 ArrayFormatter::try_new(array, &const { FormatOptions::new() }).ok(),
@@ -186,7 +186,7 @@ impl<'a> Rare<'a> {
         }
     }
 
-    fn write(&mut self, format: Format, row: usize, out: &mut Vec<u8>) {
+    fn write(&mut self, format: Text, row: usize, out: &mut Vec<u8>) {
         match self {
             Self::Floats(values) => write_float(format, values[row], out),
             Self::Booleans(values) => {
@@ -202,7 +202,7 @@ impl<'a> Rare<'a> {
             nested => {
                 let start = out.len();
                 nested.write_nested(row, out);
-                if format != Format::Json {
+                if format != Text::Json {
                     let json = out.split_off(start);
                     write_text(format, &String::from_utf8_lossy(&json), out);
                 }
@@ -214,7 +214,7 @@ impl<'a> Rare<'a> {
         let items = |offsets: &[i32]| offsets[row] as usize..offsets[row + 1] as usize;
         match self {
             Self::Struct(members) => write_joined(*b"{}", members, out, |(name, values), out| {
-                write_text(Format::Json, name, out);
+                write_text(Text::Json, name, out);
                 out.push(b':');
                 values.write(row, out);
             }),
@@ -229,7 +229,7 @@ impl<'a> Rare<'a> {
                     keys.write(item, out);
                     if out[start] != b'"' {
                         let key = out.split_off(start);
-                        write_text(Format::Json, &String::from_utf8_lossy(&key), out);
+                        write_text(Text::Json, &String::from_utf8_lossy(&key), out);
                     }
                     out.push(b':');
                     values.write(item, out);
@@ -254,12 +254,12 @@ fn write_joined<T>(
     out.push(close);
 }
 
-pub(super) fn write_text(format: Format, text: &str, out: &mut Vec<u8>) {
+pub(super) fn write_text(format: Text, text: &str, out: &mut Vec<u8>) {
     match format {
-        Format::Csv => csv::write_field(text.as_bytes(), out),
+        Text::Csv => csv::write_field(text.as_bytes(), out),
         // Writing to a vector cannot fail.
-        Format::Json => _ = serde_json::to_writer(out, text),
-        Format::Table => table::write_cell(text, out),
+        Text::Json => _ = serde_json::to_writer(out, text),
+        Text::Table => table::write_cell(text, out),
     }
 }
 
@@ -278,7 +278,7 @@ fn fill_integer(value: i64, text: &mut [u8; 32]) -> Option<usize> {
 }
 
 /// The shortest text that reads back as the same number. JSON has NaN and infinities as strings.
-fn write_float<F: zmij::Float + Into<f64>>(format: Format, value: F, out: &mut Vec<u8>) {
+fn write_float<F: zmij::Float + Into<f64>>(format: Text, value: F, out: &mut Vec<u8>) {
     match value.into() {
         f64::INFINITY => write_text(format, "Infinity", out),
         f64::NEG_INFINITY => write_text(format, "-Infinity", out),

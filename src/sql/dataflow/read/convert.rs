@@ -9,31 +9,46 @@ use arrow::datatypes::{
     Int8Type, Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
 };
 
-use crate::io::cells::{Cell, Cells};
+use crate::io::cells::{Cell, CellColumn, Grid, Trim};
 use crate::io::text::quote;
-use crate::io::value::{parse_boolean, parse_float};
+use crate::io::value::{has_leading_zero, parse_boolean, parse_float, with_decimal_point};
 use crate::runtime::BadRecord;
 use crate::sql::expression::{parse_decimal, type_name};
 use crate::sql::plan::TableOptions;
 use crate::time::parse_date;
 
 pub(super) struct Converter<'a> {
-    pub cells: &'a Cells,
-    pub column: usize,
-    pub field: &'a Field,
+    pub cells: CellColumn<'a>,
+    pub name: &'a str,
+    data_type: &'a DataType,
     pub options: &'a TableOptions,
     /// Gains the rows whose value cannot be read. They are NULL in the array.
     pub failed: &'a mut Vec<BadRecord>,
 }
 
-impl Converter<'_> {
+impl<'a> Converter<'a> {
+    pub fn new(
+        cells: CellColumn<'a>,
+        field: &'a Field,
+        options: &'a TableOptions,
+        failed: &'a mut Vec<BadRecord>,
+    ) -> Self {
+        Self { cells, name: field.name(), data_type: field.data_type(), options, failed }
+    }
+
     pub fn convert(mut self) -> ArrayRef {
         #[inline(always)]
         fn narrow<T: TryFrom<i64>>(cell: Cell) -> Option<T> {
             T::try_from(cell.integer()?).ok()
         }
+        if self.data_type.is_numeric() {
+            self.refuse_lost_zeros();
+            if self.options.decimal_comma {
+                return self.with_decimal_commas();
+            }
+        }
         let format = &self.options.time_format;
-        match *self.field.data_type() {
+        match *self.data_type {
             DataType::Utf8 => self.strings(),
             DataType::Int64 => self.primitives::<Int64Type>(
                 #[inline(always)]
@@ -62,8 +77,38 @@ impl Converter<'_> {
                 let (values, nulls) = self.values(|cell| parse_boolean(cell.bytes()));
                 Arc::new(BooleanArray::new(values.into(), nulls))
             }
+            DataType::Struct(ref fields) => self.structs(fields),
+            DataType::List(ref item) => self.lists(item),
+            DataType::Map(ref entry, _) => self.maps(entry),
             ref other => unreachable!("a table has no column of {other}"),
         }
+    }
+
+    /// Only a declaration can say that `007` is the number 7.
+    fn refuse_lost_zeros(&mut self) {
+        for index in (0..self.cells.rows()).take_while(|_| self.options.is_inferred) {
+            if let Some(cell) = self.cells.get(index).filter(|cell| has_leading_zero(cell.bytes())) {
+                self.failed.push(BadRecord { index, problem: self.problem(cell.bytes()) });
+            }
+        }
+    }
+
+    /// Converts a copy of the cells that has decimal points. JSON's own numbers have them already.
+    fn with_decimal_commas(self) -> ArrayRef {
+        let mut grid = Grid::rewriting(1, Trim::Nothing, 0);
+        for index in 0..self.cells.rows() {
+            let text = self.cells.get(index).map_or(&[][..], Cell::bytes);
+            if self.cells.is_bare_json(index) || self.options.is_null(text) {
+                grid.text.extend(text);
+            } else if let Some(number) = with_decimal_point(text) {
+                grid.text.extend(number);
+            } else {
+                self.failed.push(BadRecord { index, problem: self.problem(text) });
+            }
+            grid.end_cell();
+        }
+        let options = TableOptions { decimal_comma: false, ..self.options.clone() };
+        Converter { cells: grid.finish().column(0), options: &options, ..self }.convert()
     }
 
     fn primitives<T: ArrowPrimitiveType>(
@@ -73,7 +118,7 @@ impl Converter<'_> {
         let (values, nulls) = self.values(parse);
         Arc::new(
             PrimitiveArray::<T>::new(values.into(), nulls)
-                .with_data_type(self.field.data_type().clone()),
+                .with_data_type(self.data_type.clone()),
         )
     }
 
@@ -85,7 +130,6 @@ impl Converter<'_> {
         let (null, mut missing) = (self.options.null.as_deref().map(str::as_bytes), Vec::new());
         let mut values = vec![T::default(); self.cells.rows()];
         self.cells.fill(
-            self.column,
             &mut values,
             #[inline(always)]
             |row, cell| {
@@ -99,14 +143,18 @@ impl Converter<'_> {
                 T::default()
             },
         );
-        for &index in &missing {
-            let text = self.cells.get(index, self.column).map_or(&[][..], Cell::bytes);
-            if !text.trim_ascii().is_empty() && null != Some(text.trim_ascii()) {
+        (values, self.nulls_or_failures(&missing))
+    }
+
+    /// Takes the rows that gave no value. Those that have text have failed.
+    pub fn nulls_or_failures(&mut self, missing: &[usize]) -> Option<NullBuffer> {
+        for &index in missing {
+            let text = self.cells.get(index).map_or(&[][..], Cell::bytes);
+            if !self.options.is_null(text) {
                 self.failed.push(BadRecord { index, problem: self.problem(text) });
             }
         }
-        let nulls = nulls_at(&missing, values.len());
-        (values, nulls)
+        nulls_at(missing, self.cells.rows())
     }
 
     fn strings(&self) -> ArrayRef {
@@ -115,7 +163,6 @@ impl Converter<'_> {
             (vec![0; self.cells.rows() * 12], vec![0; self.cells.rows() + 1]);
         let mut end = 0;
         self.cells.fill(
-            self.column,
             &mut ends[1..],
             #[inline(always)]
             |row, cell| {
@@ -142,24 +189,33 @@ impl Converter<'_> {
 
     #[cold]
     fn problem(&self, text: &[u8]) -> String {
-        let kind = self.field.data_type();
+        let kind = self.data_type;
         let is_null_word = ["na", "n/a", "null", "none", "\\n", "-"]
             .iter()
             .any(|word| text.eq_ignore_ascii_case(word.as_bytes()));
         let advice = match kind {
             _ if is_null_word => format!("; if it stands for NULL, set null = '{}'", text.escape_ascii()),
-            DataType::Timestamp(..) if text.iter().all(u8::is_ascii_digit) => {
+            _ if self.options.is_inferred && !text.contains(&b',') => {
+                "; that type was inferred from the first rows, so declare the column".to_owned()
+            }
+            DataType::Timestamp(..) if self.options.time_format.iso().is_none() => {
+                "; it does not fit the timestamp_format".to_owned()
+            }
+            DataType::Timestamp(..) if parse_float::<f64>(text).is_some() => {
                 "; say its unit with timestamp_format = 'epoch_seconds', 'epoch_millis', 'epoch_micros' or 'epoch_nanos'".to_owned()
             }
             DataType::Timestamp(..) => "; give its layout, as in timestamp_format = 'dd/MM/yyyy HH:mm:ss'".to_owned(),
+            _ if kind.is_numeric() && self.options.decimal_comma => {
+                "; with decimal = ',' a point can only group thousands".to_owned()
+            }
             _ if kind.is_numeric() && text.contains(&b',') => {
-                "; a comma may be a decimal mark or group thousands, and neither is read".to_owned()
+                "; if the comma is a decimal mark, set decimal = ','".to_owned()
             }
             _ => String::new(),
         };
         format!(
             "column {}: cannot read {} as {}{advice}",
-            self.field.name(),
+            self.name,
             quote(text),
             type_name(kind)
         )
