@@ -35,6 +35,9 @@
 
 mod cpu;
 mod events;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod io;
 mod operators;
 mod runtime;

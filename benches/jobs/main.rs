@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::Parser;
-use ebbtide::sql::{Format, SqlJob};
+use ebbtide::sql::{Format, Paths, SqlJob};
 use ebbtide::{Error, Job, Mode, Summary};
 
 #[global_allocator]
@@ -79,8 +79,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             continue;
         }
         let (sql_millis, rows) = median(arguments.repeat, &output, || {
-            let job = SqlJob::plan(&format!("{TABLE}{query}"), Mode::Append, Job::new());
-            job.expect("the job is valid").input("events", input)?.run(&output, Format::Csv)
+            let paths = Paths::default().input("events", input);
+            let job = SqlJob::plan(&format!("{TABLE}{query}"), Mode::Append, Job::new(), paths);
+            job.expect("the job is valid").run(&output, Format::Csv)
         })?;
         let (library_millis, library_rows) =
             median(arguments.repeat, &output, || library::run(name, input, &output))?;

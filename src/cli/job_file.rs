@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use ebbtide::sql::SqlJob;
+use ebbtide::sql::{Paths, SqlJob};
 use ebbtide::{Job, Mode, WatermarkOverride};
 
 use super::{Failure, say};
@@ -11,8 +11,18 @@ use super::{Failure, say};
 #[derive(Args)]
 pub struct JobFile {
     /// The job: CREATE TABLE for each input, any views, then one SELECT.
-    #[arg(value_name = "JOB.sql")]
-    path: PathBuf,
+    #[arg(value_name = "JOB.sql", required_unless_present = "sql")]
+    path: Option<PathBuf>,
+
+    /// The job itself, in place of a file. Its paths start from the working folder.
+    #[arg(
+        short = 'e',
+        long = "execute",
+        value_name = "SQL",
+        conflicts_with = "path",
+        allow_hyphen_values = true
+    )]
+    sql: Option<String>,
 
     /// Replace a table's path by a file, folder or glob.
     #[arg(long = "input", value_name = "TABLE=PATH", value_parser = parse_input, num_args = 1)]
@@ -34,23 +44,21 @@ pub struct JobFile {
 impl JobFile {
     /// Plans the job, and prints its warnings.
     pub(super) fn plan(self, job: Job) -> Result<SqlJob, Failure> {
-        let name = self.path.display().to_string();
-        let sql = std::fs::read_to_string(&self.path)
-            .map_err(|error| Failure::Refused(format!("{name}: {error}")))?;
-        let job = self
-            .watermark
-            .into_iter()
-            .fold(job, Job::watermark)
-            .keep_open(self.keep_open)
-            .protect(&self.path);
-        let planned = SqlJob::plan(&sql, self.mode, job)
+        let name = self.path.as_ref().map_or("-e".into(), |path| path.display().to_string());
+        let sql = match &self.path {
+            Some(path) => std::fs::read_to_string(path)
+                .map_err(|error| Failure::Refused(format!("{name}: {error}")))?,
+            None => self.sql.unwrap_or_default(),
+        };
+        let folder = self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+        let paths = (self.inputs.into_iter())
+            .fold(Paths::relative_to(folder), |paths, (table, path)| paths.input(table, path));
+        let job = self.watermark.into_iter().fold(job, Job::watermark).keep_open(self.keep_open);
+        let job = self.path.into_iter().fold(job, Job::protect);
+        let planned = SqlJob::plan(&sql, self.mode, job, paths)
             .map_err(|error| Failure::Refused(error.render(&name)))?;
         planned.warnings().iter().for_each(|warning| say(&format!("warning: {warning}")));
-        let planned = planned.relative_to(self.path.parent().unwrap_or(Path::new("")));
-        Ok(self
-            .inputs
-            .into_iter()
-            .try_fold(planned, |planned, (table, path)| planned.input(&table, path))?)
+        Ok(planned)
     }
 }
 

@@ -11,7 +11,7 @@ use super::{Error, Job, Meaning, Reject};
 use crate::state::{Shard, StateSize};
 
 /// A panic is reported once, as the run's failure, so a poisoned lock is no further news.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

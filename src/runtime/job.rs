@@ -1,5 +1,6 @@
 //! A job's settings.
 
+use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,6 +8,9 @@ use std::sync::atomic::AtomicBool;
 
 use super::{BatchReport, Cluster, Error, JobScope, Mode, Summary, worker};
 use crate::time::Duration;
+
+/// The text and mode of a SQL job, and by table the columns that were inferred.
+pub(crate) type SqlText = (String, Mode, BTreeMap<String, String>);
 
 /// Where one batch ends and the next begins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,8 +55,7 @@ pub struct Job {
     pub(super) checkpoint: Option<PathBuf>,
     checkpoint_every: Option<std::time::Duration>,
     pub(super) cluster: Option<Cluster>,
-    /// The text and mode of a SQL job.
-    pub(crate) sql: Option<(String, Mode)>,
+    pub(crate) sql: Option<SqlText>,
 }
 
 impl Job {
@@ -172,7 +175,7 @@ impl Job {
     }
 
     /// The workers of this process.
-    pub(super) fn threads(&self) -> usize {
+    pub(crate) fn threads(&self) -> usize {
         self.workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get))
     }
 

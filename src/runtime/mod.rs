@@ -18,6 +18,8 @@ mod stateful;
 mod worker;
 
 pub(crate) use block::{Block, Blocks, Origin, Rows, map_blocks, retain};
+#[cfg(feature = "sql")]
+pub(crate) use board::lock;
 pub use checkpoint::{Checkpoint, FilePosition};
 pub use cluster::Cluster;
 pub use error::{Error, Place};

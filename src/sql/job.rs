@@ -1,62 +1,48 @@
 //! A planned SQL job, ready to explain or run.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
-use super::dataflow::{ResultOutput, Shelf, TableSource, render};
+use arrow::datatypes::DataType;
+
+use super::dataflow::{ResultOutput, Shelf, TableSource, infer_columns, render};
 use super::explain::{ExplainRow, explain};
-use super::plan::{Plan, PlanSettings};
-use super::{Format, SqlError, planner};
+use super::plan::{Plan, PlanSettings, TableOptions};
+use super::{Format, Paths, SqlError, planner};
 use crate::io::Destination;
-use crate::runtime::{Error, Job, Mode, Summary};
+use crate::runtime::{Error, Job, Mode, Summary, lock};
 
 /// A job file that has been checked and planned, with the settings that it will run under.
 pub struct SqlJob {
     plan: Plan,
     job: Job,
-    base: PathBuf,
-    /// By table, the path that replaces its own.
-    inputs: Vec<Option<PathBuf>>,
+    paths: Paths,
     batch_column: Option<String>,
 }
 
 impl SqlJob {
-    /// Plans `sql` to run in `mode` with the settings of `job`. No file is touched.
-    pub fn plan(sql: &str, mode: Mode, mut job: Job) -> Result<Self, SqlError> {
-        job.sql = Some((sql.to_owned(), mode));
+    /// Plans `sql` to run in `mode` with the settings of `job`. Files are read only for a table
+    /// that declares no columns.
+    pub fn plan(sql: &str, mode: Mode, mut job: Job, paths: Paths) -> Result<Self, SqlError> {
+        let inferred = Mutex::new(BTreeMap::new());
+        let infer = |table: &str, options: &TableOptions| {
+            let columns = (paths.of(table, options))
+                .and_then(|(base, path)| infer_columns(table, options, base, path))
+                .map_err(|error| error.to_string())?;
+            let described = DataType::Struct(columns.clone().into()).to_string();
+            lock(&inferred).insert(table.to_owned(), described);
+            Ok::<_, String>(columns)
+        };
         let settings =
             PlanSettings { mode, delay: job.replaced_delay(), keep_open: job.keeps_open() };
-        let plan = planner::plan(sql, settings)?;
-        Ok(Self {
-            inputs: vec![None; plan.tables.len()],
-            plan,
-            job,
-            base: PathBuf::new(),
-            batch_column: None,
-        })
-    }
-
-    /// Sets the folder that the tables' paths start from. The default is the working folder.
-    pub fn relative_to(self, folder: impl Into<PathBuf>) -> Self {
-        Self { base: folder.into(), ..self }
-    }
-
-    /// Replaces a table's path by one that starts from the working folder.
-    pub fn input(mut self, table: &str, path: impl Into<PathBuf>) -> Result<Self, Error> {
-        let names: Vec<&str> = self.plan.tables.iter().map(|table| &*table.name).collect();
-        let Some(index) = names.iter().position(|name| name.to_lowercase() == table.to_lowercase())
-        else {
-            return Err(Error::Refused(format!(
-                "the job has no table {table}; it has {}",
-                names.join(", ")
-            )));
-        };
-        if self.inputs[index].replace(path.into()).is_some() {
-            return Err(Error::Refused(format!(
-                "table {table} is given two inputs; use one folder or glob"
-            )));
+        let _ = &infer;
+        let mut plan = planner::plan(sql, settings)?;
+        let inferred = lock(&inferred).clone();
+        for table in &mut plan.tables {
+            table.options.is_inferred = inferred.contains_key(&table.name);
         }
-        Ok(self)
+        job.sql = Some((sql.to_owned(), mode, inferred));
+        Ok(Self { plan, job, paths, batch_column: None })
     }
 
     /// Adds a column with the batch that emitted each row. Complete mode then emits every batch's table.
@@ -88,6 +74,7 @@ impl SqlJob {
         format: Format,
     ) -> Result<Summary, Error> {
         let plan = &self.plan;
+        self.paths.check(&plan.tables)?;
         let output = ResultOutput {
             destination: destination.into(),
             format,
@@ -98,24 +85,17 @@ impl SqlJob {
         let sources =
             (0..plan.tables.len()).map(|table| self.open(table)).collect::<Result<Vec<_>, _>>()?;
         self.job.run(|job| {
-output.write(job, render(plan, &sources, job), plan.root.schema.fields(), plan.mode);
+            output.write(job, render(plan, &sources, job), plan.root.schema.fields(), plan.mode);
             Ok(())
         })
     }
 
     fn open(&self, index: usize) -> Result<Option<Arc<TableSource>>, Error> {
         let table = &self.plan.tables[index];
-        let (base, path) = match (&self.inputs[index], &table.options.path) {
-            _ if !table.used => return Ok(None),
-            (Some(path), _) => (Path::new(""), path.as_path()),
-            (None, Some(path)) => (self.base.as_path(), Path::new(path)),
-            (None, None) => {
-                let name = &table.name;
-                return Err(Error::Refused(format!(
-                    "table {name} has no path; give it one, or pass --input {name}=PATH"
-                )));
-            }
-        };
+        if !table.used {
+            return Ok(None);
+        }
+        let (base, path) = self.paths.of(&table.name, &table.options)?;
         TableSource::open(table, base, path).map(|source| Some(Arc::new(source)))
     }
 }

@@ -45,7 +45,7 @@ pub fn print_state(checkpoint: &Checkpoint, operator: &str, format: Format) -> R
             "only the program that wrote this checkpoint knows the types in {operator}"
         ))
     };
-    let (sql, mode) = checkpoint.manifest.sql.as_ref().ok_or_else(unknown)?;
+    let (sql, mode, inferred) = checkpoint.manifest.sql.as_ref().ok_or_else(unknown)?;
     let plan = planner::plan(sql, PlanSettings { mode: *mode, ..PlanSettings::default() });
     let plan = plan.map_err(|error| Error::Refused(error.render("the checkpoint's job")))?;
     let (schema, rows) = stored_rows(&plan.root, operator, checkpoint).ok_or_else(unknown)??;

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use ebbtide::sql::{Format, SqlJob};
+use ebbtide::sql::{Format, Paths, SqlJob};
 use ebbtide::time::{Timestamp, micros};
 use ebbtide::{Batching, Csv, Events, Job, JobScope, Mode, Summary, WatermarkOverride};
 use rand::seq::IndexedRandom;
@@ -170,9 +170,8 @@ impl Case {
             (0..self.tables).map(table).collect::<String>(),
             scans.join(" UNION ALL ")
         );
-        let job = SqlJob::plan(&sql, self.query.mode, self.job())
-            .expect(&sql)
-            .relative_to(self.scratch.path(""));
+        let paths = Paths::relative_to(self.scratch.path(""));
+        let job = SqlJob::plan(&sql, self.query.mode, self.job(), paths).expect(&sql);
         let summary = job
             .batch_column("_batch")
             .unwrap()

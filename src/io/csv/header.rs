@@ -79,7 +79,11 @@ pub(super) fn find(
     found.map(|(_, layout)| layout)
 }
 
-pub(super) fn candidates(text: &[u8], skipped: usize, delimiter: u8) -> impl Iterator<Item = Candidate> {
+pub(super) fn candidates(
+    text: &[u8],
+    skipped: usize,
+    delimiter: u8,
+) -> impl Iterator<Item = Candidate> {
     let mut records = RecordReader::new(&text[skipped..], delimiter);
     let next = move || {
         let record = records.next()?;

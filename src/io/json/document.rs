@@ -18,7 +18,9 @@ pub(super) fn is_document(file: &InputFile) -> Result<bool, Error> {
     Ok(match (text, value_length(line)) {
         ([b'[', rest @ ..], _) => matches!(rest.trim_ascii_start(), [b'{' | b']', ..]),
         ([b'{', ..], Some(length)) => line[length..].trim_ascii_start().starts_with(b"{"),
-        ([b'{', ..], None) => line.trim_ascii() == b"{" || matches!(below, [b' ' | b'\t' | b'"', ..]),
+        ([b'{', ..], None) => {
+            line.trim_ascii() == b"{" || matches!(below, [b' ' | b'\t' | b'"', ..])
+        }
         _ => false,
     })
 }

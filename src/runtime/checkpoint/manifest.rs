@@ -8,7 +8,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::runtime::input::InputState;
-use crate::runtime::{Error, Meaning, Mode, OutputState};
+use crate::runtime::job::SqlText;
+use crate::runtime::{Error, Meaning, OutputState};
 use crate::state::{Piece, Shard, durable};
 
 pub(super) const MANIFEST: &str = "manifest";
@@ -28,7 +29,7 @@ pub(crate) struct Manifest {
     /// By process, how much of its rejects is committed.
     pub rejects: Vec<OutputState>,
     /// The job's SQL and mode, which say how to show its state.
-    pub sql: Option<(String, Mode)>,
+    pub sql: Option<SqlText>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

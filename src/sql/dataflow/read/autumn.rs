@@ -5,13 +5,13 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow::array::{Array, AsArray, TimestampMicrosecondArray};
 use arrow::datatypes::TimestampMicrosecondType;
 
 use super::Decoded;
-use crate::runtime::{Cut, Error, InputFile, Start};
+use crate::runtime::{Cut, Error, InputFile, Start, lock};
 use crate::time::fold::{Passage, Reading};
 
 const CATCH_UP_BYTES: u64 = 1 << 20;
@@ -51,7 +51,7 @@ impl Autumn {
                     (times.values().to_vec(), previous.get(&number).copied());
                 for reading in &column.readings {
                     settled[reading.row] = reading.after(previous);
- previous = Some(settled[reading.row]);
+                    previous = Some(settled[reading.row]);
                 }
                 let nulls = times.nulls().cloned();
                 column.values = Arc::new(TimestampMicrosecondArray::new(settled.into(), nulls));
@@ -69,7 +69,7 @@ impl Autumn {
     ) -> Result<HashMap<usize, i64>, Error> {
         let (mut at, mut times) = (0, HashMap::new());
         while at < until {
-            let known = self.lock().get(&file.path).and_then(|blocks| blocks.get(&at)).cloned();
+            let known = lock(&self.0).get(&file.path).and_then(|blocks| blocks.get(&at)).cloned();
             let summary = match known.filter(|summary| (at + 1..=until).contains(&summary.end)) {
                 Some(summary) => summary,
                 None => {
@@ -90,11 +90,7 @@ impl Autumn {
             .filter_map(|(number, column)| Some((number, Passage::of(&column.readings)?)));
         let extent = block.source.extent;
         let summary = Summary { end: extent.end, passages: passages.collect() };
-        self.lock().entry(file.path.clone()).or_default().insert(extent.start, summary.clone());
+        lock(&self.0).entry(file.path.clone()).or_default().insert(extent.start, summary.clone());
         summary
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Summaries> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -58,7 +58,9 @@ pub(super) fn conform(
             let structs = array.as_struct();
             let columns = fields.iter().map(|field| {
                 match present.iter().position(|other| same_name(field.name(), other.name())) {
-                    Some(at) => part(structs.column(at), field, &format!(".{}", field.name()), None),
+                    Some(at) => {
+                        part(structs.column(at), field, &format!(".{}", field.name()), None)
+                    }
                     None => Ok(new_null_array(field.data_type(), array.len())),
                 }
             });

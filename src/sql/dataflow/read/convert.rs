@@ -87,7 +87,8 @@ impl<'a> Converter<'a> {
     /// Only a declaration can say that `007` is the number 7.
     fn refuse_lost_zeros(&mut self) {
         for index in (0..self.cells.rows()).take_while(|_| self.options.is_inferred) {
-            if let Some(cell) = self.cells.get(index).filter(|cell| has_leading_zero(cell.bytes())) {
+            if let Some(cell) = self.cells.get(index).filter(|cell| has_leading_zero(cell.bytes()))
+            {
                 self.failed.push(BadRecord { index, problem: self.problem(cell.bytes()) });
             }
         }
@@ -117,8 +118,7 @@ impl<'a> Converter<'a> {
     ) -> ArrayRef {
         let (values, nulls) = self.values(parse);
         Arc::new(
-            PrimitiveArray::<T>::new(values.into(), nulls)
-                .with_data_type(self.data_type.clone()),
+            PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(self.data_type.clone()),
         )
     }
 
@@ -213,12 +213,7 @@ impl<'a> Converter<'a> {
             }
             _ => String::new(),
         };
-        format!(
-            "column {}: cannot read {} as {}{advice}",
-            self.name,
-            quote(text),
-            type_name(kind)
-        )
+        format!("column {}: cannot read {} as {}{advice}", self.name, quote(text), type_name(kind))
     }
 }
 

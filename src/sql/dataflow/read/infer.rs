@@ -54,7 +54,9 @@ pub(crate) fn infer_columns(
     }
     if columns.0.is_empty() {
         let problem = problem.map(|problem| format!(" ({problem})")).unwrap_or_default();
-        return Err(Error::Refused(format!("table {table} has no rows to infer its columns from{problem}")));
+        return Err(Error::Refused(format!(
+            "table {table} has no rows to infer its columns from{problem}"
+        )));
     }
     let (folders, mut named) = (Folders::new(base, path), Members::default());
     for (name, value) in files.iter().flat_map(|file| folders.of(file)) {
@@ -111,7 +113,12 @@ impl Members {
         Ok(())
     }
 
-    fn add_object(&mut self, text: &str, options: &TableOptions, depth: usize) -> serde_json::Result<()> {
+    fn add_object(
+        &mut self,
+        text: &str,
+        options: &TableOptions,
+        depth: usize,
+    ) -> serde_json::Result<()> {
         for (key, value) in json::members(text)? {
             if self.0.len() <= MOST_COLUMNS && !key.is_empty() {
                 self.member(&key).widen(Shape::of_json(value, options, depth + 1)?);
@@ -134,7 +141,8 @@ impl Shape {
                 Self::Map(Box::new([0, 1].map(|part| Self::of(parts[part].data_type()))))
             }
             Struct(fields) => {
-                let members = fields.iter().map(|field| (field.name().clone(), Self::of(field.data_type())));
+                let members =
+                    fields.iter().map(|field| (field.name().clone(), Self::of(field.data_type())));
                 Self::Object(Members(members.collect()))
             }
             plain => Self::Plain(plain.clone()),
@@ -175,10 +183,19 @@ impl Shape {
             _ if options.is_null(text) => {
                 return Self::Unknown;
             }
-            _ if text.eq_ignore_ascii_case(b"true") || text.eq_ignore_ascii_case(b"false") => Boolean,
-            _ if !format.is_epoch() && format.iso().is_none() && format.parse(text).is_some() => TIMESTAMP,
+            _ if text.eq_ignore_ascii_case(b"true") || text.eq_ignore_ascii_case(b"false") => {
+                Boolean
+            }
+            _ if !format.is_epoch() && format.iso().is_none() && format.parse(text).is_some() => {
+                TIMESTAMP
+            }
             _ if is_number && parse_integer(text).is_some() => Int64,
-            _ if is_number && !is_whole && options.number(text, parse_float::<f64>).is_some_and(f64::is_finite) => Float64,
+            _ if is_number
+                && !is_whole
+                && options.number(text, parse_float::<f64>).is_some_and(f64::is_finite) =>
+            {
+                Float64
+            }
             _ if parse_date(text).is_some() => Date32,
             _ if format.iso().is_some_and(|mut iso| iso.parse(text).is_some()) => TIMESTAMP,
             _ => Utf8,
@@ -198,7 +215,8 @@ impl Shape {
             }
             (Self::Plain(known), Self::Plain(other)) if *known == other => {}
             (Self::Plain(known), Self::Plain(other))
-                if (known.is_numeric() && other.is_numeric()) || (is_time(known) && is_time(&other)) =>
+                if (known.is_numeric() && other.is_numeric())
+                    || (is_time(known) && is_time(&other)) =>
             {
                 *known = common_type(known, &other).unwrap_or(Utf8);
             }
@@ -222,7 +240,8 @@ impl Shape {
 /// The SQL type that holds every value of one of Parquet's.
 fn declarable(leaf: &DataType) -> DataType {
     match leaf {
-        Null | Boolean | Int8 | Int16 | Int32 | Int64 | Float32 | Float64 | Date32 | Decimal128(..) => leaf.clone(),
+        Null | Boolean | Int8 | Int16 | Int32 | Int64 | Float32 | Float64 | Date32
+        | Decimal128(..) => leaf.clone(),
         UInt8 => Int16,
         UInt16 => Int32,
         UInt32 => Int64,

@@ -82,14 +82,18 @@ impl TableSource {
             TableFormat::Csv => {
                 let places = (0..declared.len()).filter(|&at| wanted.contains(&declared[at]));
                 let places = places.collect();
-                Reader::Csv(CsvFiles::new(files.clone(), options.csv(), Columns::All(declared)), places)
+                Reader::Csv(
+                    CsvFiles::new(files.clone(), options.csv(), Columns::All(declared)),
+                    places,
+                )
             }
             TableFormat::Json => {
                 let absent = json::absent_fields(&files, options.records.as_deref(), &declared)?;
                 if !absent.is_empty() {
                     let mut problem = format!("no row has the fields {absent:?}");
                     if absent.len() == declared.len() && options.records.is_none() {
-                        problem += "; if the rows are in an array field, name it with records = '…'";
+                        problem +=
+                            "; if the rows are in an array field, name it with records = '…'";
                     }
                     let file = base.join(path).display().to_string();
                     return Err(Error::BadFile { file, problem });
@@ -146,7 +150,8 @@ impl TableSource {
         let convert = |(position, field)| {
             let texts = cells.column(position);
             let values = Converter::new(texts, field, options, &mut failed).convert();
-            let is_local = |cell: crate::io::cells::Cell| options.time_format.is_local(cell.bytes());
+            let is_local =
+                |cell: crate::io::cells::Cell| options.time_format.is_local(cell.bytes());
             self.column(values, |row| texts.get(row).is_some_and(is_local))
         };
         let (columns, rows) = (positions.zip(&self.within).map(convert).collect(), cells.rows());
@@ -162,7 +167,8 @@ impl TableSource {
                 None => matches!(array.data_type(), DataType::Timestamp(_, None)),
             }))
         };
-        let columns = arrays.iter().zip(&self.within).map(conform).collect::<Result<_, ArrowError>>()?;
+        let columns =
+            arrays.iter().zip(&self.within).map(conform).collect::<Result<_, ArrowError>>()?;
         Ok(Decoded { columns, failed, source })
     }
 
@@ -193,7 +199,8 @@ impl TableSource {
             columns.push(Arc::new(StringArray::from_iter_values(std::iter::repeat_n(name, rows))));
         }
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let rows = RecordBatch::try_new_with_options(Arc::clone(&self.converted), columns, &options);
+        let rows =
+            RecordBatch::try_new_with_options(Arc::clone(&self.converted), columns, &options);
         Ok(rows.expect("columns have their declared types"))
     }
 

@@ -94,8 +94,10 @@ impl Converter<'_> {
         field: &Field,
         row_of: impl Fn(usize) -> usize,
     ) -> ArrayRef {
-        let (field, mut failed) = (field.clone().with_name(format!("{}{suffix}", self.name)), vec![]);
-        let array = Converter::new(grid.column(column), &field, self.options, &mut failed).convert();
+        let (field, mut failed) =
+            (field.clone().with_name(format!("{}{suffix}", self.name)), vec![]);
+        let array =
+            Converter::new(grid.column(column), &field, self.options, &mut failed).convert();
         let failed = failed.into_iter().map(|bad| BadRecord { index: row_of(bad.index), ..bad });
         self.failed.extend(failed);
         array
@@ -113,7 +115,9 @@ pub(super) fn maps_of(
         unreachable!("a map's entries are structs")
     };
     if let Some(keys) = parts[0].nulls().filter(|keys| keys.null_count() > 0).cloned() {
-        let kept = |bounds: &[i32]| (bounds[0]..bounds[1]).filter(|&at| keys.is_valid(at as usize)).count();
+        let kept = |bounds: &[i32]| {
+            (bounds[0]..bounds[1]).filter(|&at| keys.is_valid(at as usize)).count()
+        };
         offsets = OffsetBuffer::from_lengths(offsets.windows(2).map(kept));
         let keep = arrow::array::BooleanArray::new(keys.into_inner(), None);
         parts = parts.map(|part| arrow::compute::filter(&part, &keep).expect("a flag for each"));

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow::array::{Array, ArrayRef, RecordBatch, new_empty_array};
 use arrow::compute::concat;
@@ -23,7 +23,7 @@ use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::reader::{ChunkReader, Length};
 
 use crate::io::json::same_name;
-use crate::runtime::{Cut, Error, Extent, InputFile, Parsed, Records, Start};
+use crate::runtime::{Cut, Error, Extent, InputFile, Parsed, Records, Start, lock};
 use crate::sql::dataflow::write::{describe_row, map_leaves};
 
 /// A file that is compressed to almost nothing gets shorter blocks.
@@ -58,10 +58,11 @@ impl Footer {
         if is_int96.contains(&true) {
             // They are in UTC, and as nanoseconds would wrap around beyond the year 2262.
             let mut is_int96 = is_int96.into_iter();
-            let fields = map_leaves(metadata.schema().fields(), &mut |leaf| match is_int96.next() {
-                Some(true) => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
-                _ => leaf.clone(),
-            });
+            let fields =
+                map_leaves(metadata.schema().fields(), &mut |leaf| match is_int96.next() {
+                    Some(true) => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+                    _ => leaf.clone(),
+                });
             let options = options.with_schema(Arc::new(Schema::new(fields)));
             metadata = ArrowReaderMetadata::try_new(Arc::clone(metadata.metadata()), options)?;
         }
@@ -98,9 +99,10 @@ impl Footer {
     fn groups(&self, rows: &Range<u64>) -> impl Iterator<Item = (usize, Range<u64>)> {
         let first = self.bounds.partition_point(|&start| start <= rows.start) - 1;
         let groups = (first..).zip(self.bounds[first..].windows(2));
-        let groups = groups.take_while(|(_, bounds)| bounds[0] < rows.end).map(|(group, bounds)| {
-            (group, rows.start.max(bounds[0]) - bounds[0]..rows.end.min(bounds[1]) - bounds[0])
-        });
+        let groups =
+            groups.take_while(|(_, bounds)| bounds[0] < rows.end).map(|(group, bounds)| {
+                (group, rows.start.max(bounds[0]) - bounds[0]..rows.end.min(bounds[1]) - bounds[0])
+            });
         groups.filter(|(_, rows)| !rows.is_empty())
     }
 
@@ -204,17 +206,17 @@ pub(super) struct ParquetFiles {
     open: Mutex<VecDeque<Arc<OpenGroup>>>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl ParquetFiles {
     pub fn new(declared: Vec<String>, read: Vec<String>) -> Self {
         Self { declared, read, open: Mutex::default() }
     }
 
     /// Gives the columns as the file types them, and the number of rows.
-    pub fn read(&self, file: &InputFile, cut: Cut) -> Result<(Vec<ArrayRef>, Parsed<usize>), Error> {
+    pub fn read(
+        &self,
+        file: &InputFile,
+        cut: Cut,
+    ) -> Result<(Vec<ArrayRef>, Parsed<usize>), Error> {
         let footer = Footer::of(file)?;
         let missing: Vec<_> =
             self.declared.iter().filter(|name| footer.position(name).is_none()).collect();
@@ -230,8 +232,10 @@ impl ParquetFiles {
     }
 
     fn decode(&self, footer: &Footer, rows: &Range<u64>) -> ParquetResult<Vec<ArrayRef>> {
-        let groups: Vec<_> =
-            footer.groups(rows).map(|(number, rows)| (self.group(footer, number, &rows), rows)).collect();
+        let groups: Vec<_> = footer
+            .groups(rows)
+            .map(|(number, rows)| (self.group(footer, number, &rows), rows))
+            .collect();
         let positions = self.read.iter().filter_map(|name| footer.position(name));
         let decode_column = |(column, position): (usize, usize)| {
             let mut parts = Vec::new();

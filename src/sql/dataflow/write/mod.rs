@@ -65,7 +65,8 @@ impl ResultOutput<'_> {
         let extras = extras.map(|name| Arc::new(Field::new(name, DataType::Int64, false)));
         let fields: Fields = fields.iter().cloned().chain(extras).collect();
         let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
-        let shape = format!("{:?} with the columns {}", self.format, names.join(", ")).to_lowercase();
+        let shape =
+            format!("{:?} with the columns {}", self.format, names.join(", ")).to_lowercase();
         let extras = |block: &Block<RecordBatch>, batch: u64| {
             [batch as i64, if block.retraction { -1 } else { 1 }]
         };
@@ -124,7 +125,8 @@ pub(super) fn map_leaves(fields: &Fields, map: &mut dyn FnMut(&DataType) -> Data
 
 /// One row as JSON, for a message.
 pub(super) fn describe_row(rows: &RecordBatch, row: usize) -> String {
-    let (encoder, mut text) = (Encoder::new(Text::Json, rows.schema().fields().clone()), Vec::new());
+    let (encoder, mut text) =
+        (Encoder::new(Text::Json, rows.schema().fields().clone()), Vec::new());
     encoder.writer(&rows.slice(row, 1), &[])(0..1, &mut text);
     String::from_utf8_lossy(text.trim_ascii_end()).into_owned()
 }

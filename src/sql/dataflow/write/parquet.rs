@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::io::IsTerminal;
 use std::panic::resume_unwind;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
@@ -23,7 +23,7 @@ use parquet::file::writer::SerializedFileWriter;
 
 use super::map_leaves;
 use crate::io::{Destination, PART_BYTES};
-use crate::runtime::{Block, Error, Formatted, OutputState, Sink, Writing};
+use crate::runtime::{Block, Error, Formatted, OutputState, Sink, Writing, lock};
 
 /// A row group ends with the batch that brings it to either of these.
 const GROUP_ROWS: usize = 1 << 19;
@@ -37,7 +37,11 @@ pub(crate) struct Shelf(Arc<Mutex<(u64, HashMap<u64, RecordBatch>)>>);
 
 impl Shelf {
     /// Keeps `rows`, which stand for those of `block`.
-    pub(super) fn put(&self, block: &Block<RecordBatch>, rows: &RecordBatch) -> Result<Formatted, Error> {
+    pub(super) fn put(
+        &self,
+        block: &Block<RecordBatch>,
+        rows: &RecordBatch,
+    ) -> Result<Formatted, Error> {
         Formatted::of(block, |run, tickets| {
             tickets.extend(self.ticket(rows.slice(run.start, run.len())));
             Ok(())
@@ -45,20 +49,16 @@ impl Shelf {
     }
 
     pub(super) fn ticket(&self, rows: RecordBatch) -> [u8; 8] {
-        let (issued, kept) = &mut *self.lock();
+        let (issued, kept) = &mut *lock(&self.0);
         *issued += 1;
         kept.insert(*issued, rows);
         issued.to_le_bytes()
     }
 
     fn take(&self, tickets: &[&[u8]]) -> Vec<RecordBatch> {
-        let (_, kept) = &mut *self.lock();
-        let take = |ticket: &&[u8]| kept.remove(&u64::from_le_bytes(*ticket.first_chunk()?));
+        let (_, kept) = &mut *lock(&self.0);
+        let mut take = |ticket: &&[u8]| kept.remove(&u64::from_le_bytes(*ticket.first_chunk()?));
         tickets.iter().map(|ticket| take(ticket).expect("a ticket is used once")).collect()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, (u64, HashMap<u64, RecordBatch>)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -100,7 +100,8 @@ impl ParquetSink {
             DataType::Timestamp(unit, _) => DataType::Timestamp(*unit, Some("UTC".into())),
             other => other.clone(),
         });
-        let schema = ArrowSchemaConverter::new().with_coerce_types(true).convert(&Schema::new(in_utc))?;
+        let schema =
+            ArrowSchemaConverter::new().with_coerce_types(true).convert(&Schema::new(in_utc))?;
         let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
         SerializedFileWriter::new(Vec::new(), schema.root_schema_ptr(), Arc::new(properties))
     }
@@ -119,7 +120,7 @@ impl ParquetSink {
         let rows = std::mem::take(&mut self.waiting);
         let (row_count, _) = std::mem::take(&mut self.waiting_size);
         if row_count > 0 {
-            let writers = ArrowRowGroupWriterFactory::new(&file, Arc::clone(&self.schema))
+            let writers = ArrowRowGroupWriterFactory::try_new(&file, Arc::clone(&self.schema))?
                 .create_column_writers(file.flushed_row_groups().len())?;
             let threads = if row_count < PARALLEL_ROWS { 1 } else { self.threads };
             let chunks = encode_columns(&self.schema, &rows, writers, threads)?;
@@ -148,7 +149,8 @@ fn encode_columns(
     for rows in rows {
         let mut leaves = leaves.iter_mut();
         for (field, column) in schema.fields().iter().zip(rows.columns()) {
-            for (values, (_, parts)) in compute_leaves(field, column)?.into_iter().zip(&mut leaves) {
+            for (values, (_, parts)) in compute_leaves(field, column)?.into_iter().zip(&mut leaves)
+            {
                 parts.push(values);
             }
         }

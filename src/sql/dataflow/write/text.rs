@@ -118,4 +118,3 @@ impl Encoder {
         if self.format == Text::Table { CELL_END } else { b',' }
     }
 }
-
