@@ -15,5 +15,7 @@ mod typed;
 pub(crate) mod value;
 
 pub use destination::Destination;
+#[cfg(feature = "sql")]
+pub(crate) use destination::PART_BYTES;
 pub use output::Output;
 pub use typed::{Csv, JsonLines};

@@ -6,7 +6,7 @@ use super::records::RecordReader;
 use crate::io::text::{Lines, count_lines, next_line, quote};
 use crate::runtime::{Cut, Error, InputFile, Start};
 
-const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
+pub(super) const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// How many records may be a title, a `sep=` line or the like, above the header.
 const MOST_TITLE_RECORDS: usize = 30;
 /// A file that is still being written, and has fewer records than this, may have just a title so far.
@@ -46,11 +46,11 @@ pub(crate) struct Layout {
 pub(super) struct KnownTop(Vec<u8>, Arc<Layout>);
 
 /// One reading of one record near the top of a file.
-struct Candidate {
+pub(super) struct Candidate {
     delimiter: u8,
-    fields: Vec<String>,
-    start: usize,
-    end: usize,
+    pub fields: Vec<String>,
+    pub start: usize,
+    pub end: usize,
 }
 
 pub(super) fn find(
@@ -114,7 +114,11 @@ fn search(file: &InputFile, options: &CsvOptions, columns: &Columns) -> Result<L
     found.map(|(_, layout)| layout)
 }
 
-fn candidates(text: &[u8], skipped: usize, delimiter: u8) -> impl Iterator<Item = Candidate> {
+pub(super) fn candidates(
+    text: &[u8],
+    skipped: usize,
+    delimiter: u8,
+) -> impl Iterator<Item = Candidate> {
     let mut records = RecordReader::new(&text[skipped..], delimiter, false);
     let next = move || {
         let record = records.next()?;
