@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::path::Path;
 use std::time::Instant;
 
-use ebbtide::sql::{Format, SqlJob};
+use ebbtide::sql::{Format, Paths, SqlJob};
 use ebbtide::{Job, Mode, Summary};
 
 use crate::library;
@@ -42,8 +42,8 @@ pub fn run(bench: &Bench, input: &Path) -> Result<()> {
             Ok(Usage { seconds: began.elapsed().as_secs_f64(), peak_mib: 0 })
         };
         let by_sql = || {
-            Ok(SqlJob::plan(&format!("{TABLE}{query}"), Mode::Append, Job::new())?
-                .input("events", input)?
+            let paths = Paths::default().input("events", input);
+            Ok(SqlJob::plan(&format!("{TABLE}{query}"), Mode::Append, Job::new(), paths)?
                 .run(&output, Format::Csv)?)
         };
         let [sql, library] = bench.medians([&|| timed(&by_sql), &|| {

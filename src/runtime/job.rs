@@ -1,5 +1,6 @@
 //! A job's settings.
 
+use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,6 +11,9 @@ use super::{BatchReport, Cluster, Error, InputFile, JobScope, Mode, Summary, wor
 use crate::time::Duration;
 
 const DEFAULT_BATCH_INTERVAL: std::time::Duration = std::time::Duration::from_millis(100);
+
+/// The text and mode of a SQL job, and by table the columns that were inferred.
+pub(crate) type SqlText = (String, Mode, BTreeMap<String, String>);
 
 /// Where one batch ends and the next begins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,8 +60,7 @@ pub struct Job {
     pub(super) checkpoint: Option<PathBuf>,
     checkpoint_every: Option<std::time::Duration>,
     pub(super) cluster: Option<Cluster>,
-    /// The text and mode of a SQL job.
-    pub(crate) sql: Option<(String, Mode)>,
+    pub(crate) sql: Option<SqlText>,
 }
 
 impl Job {
@@ -214,7 +217,7 @@ impl Job {
     }
 
     /// The workers of this process.
-    pub(super) fn threads(&self) -> usize {
+    pub(crate) fn threads(&self) -> usize {
         self.workers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get))
     }
 

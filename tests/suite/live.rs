@@ -140,6 +140,15 @@ fn a_pipe_cut_at_random_places_loses_nothing() {
 }
 
 #[test]
+fn a_pipe_may_have_inferred_columns_and_rows_that_span_lines() {
+    let scratch = Scratch::new();
+    let sql = "CREATE TABLE events WITH (path = '-', format = 'json'); SELECT * FROM events";
+    let mut run = Running::start(scratch.write("job.sql", sql), "");
+    run.send("{\n \"v\": 1\n}\n{\n \"v\": 2\n").shows("stdout", "v\n1\n");
+    assert_eq!(run.send("}\n").end().succeeds().stdout, "v\n1\n2\n");
+}
+
+#[test]
 fn a_named_pipe_closes_windows_and_ctrl_c_closes_no_more() {
     let scratch = job("path = 'pipe'", COUNTS);
     assert!(Command::new("mkfifo").arg(scratch.path("pipe")).status().unwrap().success());
@@ -290,6 +299,7 @@ fn what_cannot_be_right_on_live_input_is_refused() {
     let scratch = job("path = '-'", ALL);
     scratch.run("--checkpoint state").fails(2).says("--follow");
     scratch.run("--watermark exact").fails(2).says("standard input");
+    scratch.run("--output out.parquet").fails(2).says("name a folder");
     scratch.write("in/a.csv", log(0..3));
     scratch.run("--input events=in --follow --watermark exact").fails(2).says("give a delay");
     let mut run = Running::start(&scratch, "--input events=in --follow --output in/out.csv");
