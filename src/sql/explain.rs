@@ -2,7 +2,7 @@
 
 use arrow::datatypes::Schema;
 
-use super::expression::to_sql;
+use super::expression::{to_sql, type_name};
 use super::plan::{
     Aggregate, AggregateCall, AggregateFunction, Deduplicate, Expression, Join, JoinSide, Lookup,
     Node, Operator, Plan, Sessions, Table, TopN,
@@ -76,11 +76,13 @@ fn stateless(operator: &str, detail: String) -> ExplainRow {
 
 fn scan(table: &Table) -> String {
     let read = table.read.iter().map(|column| table.stored[*column].name().clone());
+    let typed = table.stored.iter().map(|f| format!("{} {}", f.name(), type_name(f.data_type())));
     let computed = named(&table.columns, &table.schema).filter(|(_, renamed)| *renamed);
     let computed: Vec<_> = computed.map(|(sql, _)| sql).collect();
     sentence([
         Some(format!("{}: {}", table.name, list(read))),
         (!computed.is_empty()).then(|| list(computed)),
+        table.options.is_inferred.then(|| format!("inferred {}", list(typed))),
         table.options.is_static.then(|| "static".to_owned()),
         table.watermark.map(|watermark| {
             let time = match watermark.follows_wall_clock {

@@ -36,7 +36,7 @@ impl SqlJob {
         let settings =
             PlanSettings { mode, delay: job.replaced_delay(), keep_open: job.keeps_open() };
         let _ = &infer;
-        let mut plan = planner::plan(sql, settings)?;
+        let mut plan = planner::plan(sql, settings, &|_, _| Err("no input is at hand".to_owned()))?;
         let inferred = lock(&inferred).clone();
         for table in &mut plan.tables {
             table.options.is_inferred = inferred.contains_key(&table.name);

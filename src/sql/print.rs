@@ -46,7 +46,10 @@ pub fn print_state(checkpoint: &Checkpoint, operator: &str, format: Format) -> R
         ))
     };
     let (sql, mode, inferred) = checkpoint.manifest.sql.as_ref().ok_or_else(unknown)?;
-    let plan = planner::plan(sql, PlanSettings { mode: *mode, ..PlanSettings::default() });
+    let plan =
+        planner::plan(sql, PlanSettings { mode: *mode, ..PlanSettings::default() }, &|_, _| {
+            Err("no input is at hand".to_owned())
+        });
     let plan = plan.map_err(|error| Error::Refused(error.render("the checkpoint's job")))?;
     let (schema, rows) = stored_rows(&plan.root, operator, checkpoint).ok_or_else(unknown)??;
     print(schema.fields(), &rows, format)

@@ -25,7 +25,18 @@ pub fn comparable(value: Typed) -> Built {
         DataType::Float64 => call(value)
             .map::<Float64Type, Float64Type>(|x| Some(if x.is_nan() { f64::NAN } else { x + 0.0 })),
         DataType::Null => cast(value, &DataType::Boolean),
+        _ if holds_map(&value.data_type) => {
+            Err(Refusal::new("maps cannot be compared", "look up a key with ['key']"))
+        }
         _ => Ok(value),
+    }
+}
+
+fn holds_map(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Struct(fields) => fields.iter().any(|field| holds_map(field.data_type())),
+        DataType::List(item) => holds_map(item.data_type()),
+        other => matches!(other, DataType::Map(..)),
     }
 }
 

@@ -10,9 +10,12 @@ use arrow::datatypes::{DataType, Fields};
 use super::call::Call;
 use super::print::Syntax;
 use super::window::{self, Bound};
-use super::{Built, Refusal, Typed, cast, closest, logic, type_name};
+use super::{Built, Refusal, Typed, cast, closest, functions, logic, type_name};
 
 pub fn field(value: &Typed, name: &str) -> Built {
+    if let DataType::Map(..) = value.data_type {
+        return functions::call("[]", vec![value.clone(), Typed::constant(name)]);
+    }
     let fields = fields_of(value)?;
     let names = || fields.iter().map(|field| field.name().as_str());
     let position = names().position(|known| known == name);
@@ -42,7 +45,7 @@ fn fields_of(value: &Typed) -> Result<&Fields, Refusal> {
     let advice = match &value.data_type {
         DataType::Struct(fields) => return Ok(fields),
         DataType::List(_) => "pick an element with [0], or make a row of each with explode",
-        DataType::Map(..) => "look up a key with ['key']",
+        DataType::Map(..) => "make a row of each entry with explode",
         _ => "only a STRUCT or a window has; get_json_object reads JSON text",
     };
     Err(Refusal::new(format!("{} has no fields", type_name(&value.data_type)), advice))

@@ -34,7 +34,8 @@ fn evaluate_all(expressions: &[Expression], input: &RecordBatch) -> Result<Vec<A
 /// The value and type of `expression`, or the error in planning or evaluating it.
 fn evaluate(expression: &str) -> Result<String, String> {
     let sql = format!("{TABLE}; SELECT {expression} AS result, blank FROM r");
-    let plan = plan(&sql, PlanSettings::default()).map_err(|error| error.to_string())?;
+    let plan = plan(&sql, PlanSettings::default(), &|_, _| Err(String::new()))
+        .map_err(|error| error.to_string())?;
     let Operator::Project { columns, .. } = &plan.root.operator else { panic!("no projection") };
     let schema = Schema::new(vec![Field::new("blank", DataType::Utf8, true)]);
     let blanks = Arc::new(StringArray::from(vec![""; 3]));

@@ -28,7 +28,8 @@ impl Dialect for JobDialect {
         supports_nested_comments,
         supports_select_item_multi_column_alias,
         supports_select_wildcard_except,
-        supports_string_literal_backslash_escape
+        supports_string_literal_backslash_escape,
+        supports_struct_literal
     );
 
     fn dialect(&self) -> TypeId {

@@ -6,27 +6,31 @@ use datafusion_sql::sqlparser::ast::{
 };
 use datafusion_sql::sqlparser::tokenizer::Span;
 
-use super::error::{Result, refuse, suggest, unsupported};
+use super::error::{Result, SqlError, refuse, unsupported};
 use super::function::positional;
 use super::join_tree::JoinTree;
 use super::relation::Relation;
 use super::scalar::Binder;
 use super::scope::Scope;
 use super::{Planner, deduplicate, explode, is_named};
+use crate::sql::expression::closest;
+use crate::sql::plan::TableOptions;
 
 const WITHIN_WATERMARK: &str = "drop_duplicates_within_watermark";
-const FORMS: &str = "FROM takes a table, a view, a subquery or \
+const FORMS: &str = "FROM takes a table, a view, a 'path', a subquery or \
                      drop_duplicates_within_watermark(table, column, …)";
 
-impl Planner {
+impl Planner<'_> {
     /// The rows that a `SELECT` reads and its `WHERE` keeps, and the names that they bring into scope.
     pub fn filtered_rows(&mut self, select: &Select) -> Result<(Relation, Scope)> {
         let Some((first, others)) = select.from.split_first() else {
             return refuse(select.select_token.0.span, "this SELECT has no FROM", FORMS);
         };
-        let mut joined = self.joined(first, 0)?;
+        // The parser gives a path in quotes no place.
+        let located = |error: SqlError| error.or_at(select.select_token.0.span);
+        let mut joined = self.joined(first, 0).map_err(located)?;
         for other in others {
-            let right = self.joined(other, joined.0.columns.end)?;
+            let right = self.joined(other, joined.0.columns.end).map_err(located)?;
             let operator = JoinOperator::CrossJoin(JoinConstraint::None);
             joined = JoinTree::join([joined, right], &operator, other.relation.span())?;
         }
@@ -94,16 +98,31 @@ impl Planner {
         Ok((JoinTree::leaf(relation, first)?, scope))
     }
 
-    fn named(&self, name: &Ident) -> Result<Relation> {
-        if let Some((_, relation)) = self.named.iter().rfind(|(known, _)| is_named(name, known)) {
+    /// A path in quotes, or a name that only the caller knows, is a table with inferred columns.
+    fn named(&mut self, name: &Ident) -> Result<Relation> {
+        let path = (name.quote_style == Some('\'')).then(|| name.value.clone());
+        let is_same =
+            |known: &str| if path.is_some() { known == name.value } else { is_named(name, known) };
+        if let Some((_, relation)) = self.named.iter().rfind(|(known, _)| is_same(known)) {
             return Ok(relation.clone());
+        } else if let Some(table) = self.tables.iter().position(|table| is_same(&table.name)) {
+            return self.tables[table].rows(table);
         }
-        let known: Vec<_> = self.named.iter().map(|(name, _)| name.as_str()).collect();
-        let advice = match known[..] {
-            [] => "declare it first, with CREATE TABLE".to_owned(),
-            _ => suggest(&name.value, &known, "tables and views so far"),
-        };
-        refuse(name.span, format!("there is no table or view {name}"), advice)
+        let is_path = path.is_some();
+        let inferred = self.add_table(name, &[], TableOptions { path, ..TableOptions::default() });
+        inferred.or_else(|error| {
+            let known = self.named.iter().map(|(name, _)| name.as_str());
+            let problem = format!("there is no table or view {name}");
+            match closest(&name.value, known) {
+                _ if is_path => Err(error),
+                Some(closest) => refuse(name.span, problem, format!("did you mean {closest}?")),
+                None => refuse(
+                    name.span,
+                    format!("{problem}, and {}", error.message()),
+                    format!("declare it with CREATE TABLE, pass --input {name}=PATH, or write FROM 'path'"),
+                ),
+            }
+        })
     }
 
     fn within_watermark(&mut self, arguments: &[FunctionArg], span: Span) -> Result<Relation> {

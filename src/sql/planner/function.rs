@@ -100,13 +100,19 @@ impl Binder<'_> {
         }
         let is_known = functions::names().any(|known| known == name);
         match (&arguments[..], data_type::named(&name)) {
-            ([value], Some(target)) if !is_known => Ok(cast(self.operand(value)?, &target)?),
+            ([value], Some(target)) if !is_known => {
+                let value = self.operand(value)?;
+                Ok(self.cast(value, &target, false)?)
+            }
             _ if !is_known => unknown(&name, span),
             ([Expr::Identifier(unit), a, b], _) if TAKE_A_UNIT.contains(&name.as_str()) => {
                 let unit = Typed::constant(unit.value.as_str());
                 Ok(functions::call(&name, vec![unit, self.operand(a)?, self.operand(b)?])?)
             }
-            _ => Ok(functions::call(&name, self.operands(arguments)?)?),
+            _ => {
+                let arguments = self.operands(arguments)?;
+                Ok(self.call(&name, arguments)?)
+            }
         }
     }
 

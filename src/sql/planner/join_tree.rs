@@ -57,13 +57,14 @@ impl JoinTree {
             return unsupported(condition.span, "the current time in ON", advice);
         }
         let columns = left.columns.start..right.columns.end;
-        let (sides, own) = (Box::new([left, right]), is_outer != INNER);
-        let kept = if own { std::mem::take(&mut conditions) } else { Vec::new() };
-        let mut tree =
-            Self { columns, shape: Shape::Join { sides, is_outer, conditions: kept, span } };
+        let (mut sides, mut own) = (Box::new([left, right]), Vec::new());
         for condition in conditions {
-            tree.absorb(&condition)?;
+            // `ON` removes no row of a side whose unmatched rows come out.
+            if !absorb_in(&mut sides, is_outer, &condition)? {
+                own.push(condition);
+            }
         }
+        let tree = Self { columns, shape: Shape::Join { sides, is_outer, conditions: own, span } };
         Ok((tree, scope))
     }
 
@@ -80,10 +81,9 @@ impl JoinTree {
                 Ok(true)
             }
             Shape::Join { sides, is_outer, conditions, .. } => {
-                for side in [0, 1] {
-                    if !is_outer[1 - side] && sides[side].absorb(condition)? {
-                        return Ok(true);
-                    }
+                // `WHERE` also sees the NULLs that stand for a missing partner.
+                if absorb_in(sides, [is_outer[1], is_outer[0]], condition)? {
+                    return Ok(true);
                 }
                 conditions.extend((*is_outer == INNER).then(|| condition.clone()));
                 Ok(*is_outer == INNER)
@@ -103,6 +103,19 @@ impl JoinTree {
             }
         }
     }
+}
+
+fn absorb_in(
+    sides: &mut [JoinTree; 2],
+    is_barred: [bool; 2],
+    condition: &Condition,
+) -> Result<bool> {
+    for (side, is_barred) in sides.iter_mut().zip(is_barred) {
+        if !is_barred && side.absorb(condition)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn relative(condition: &Condition, first_column: usize) -> Result<Condition> {

@@ -36,28 +36,32 @@ mod tests;
 mod tokens;
 mod window_call;
 
+use arrow::datatypes::{DataType, Field};
 use datafusion_sql::sqlparser::ast::{Ident, Query};
 use datafusion_sql::sqlparser::tokenizer::Span;
 
 pub use error::SqlError;
 use error::{Result, refuse};
 use relation::Relation;
-use statement::Statement;
+use statement::{Element, Statement, TableDefinition};
 use table::DeclaredTable;
 
 use super::expression::types::is_column_type;
 use super::expression::{cast, type_name};
-use super::plan::{Plan, PlanSettings};
+use super::plan::{Plan, PlanSettings, TableOptions};
 use crate::runtime::Mode;
 
 /// Enough for the deepest syntax tree that the size limits allow. Only what is used is committed.
 const STACK_BYTES: usize = 256 << 20;
 
-pub(crate) fn plan(sql: &str, settings: PlanSettings) -> Result<Plan> {
+/// Gives the stored columns of the table with this name, which declares none, or why it cannot.
+pub(crate) type Infer<'a> = dyn Fn(&str, &TableOptions) -> Result<Vec<Field>, String> + Sync + 'a;
+
+pub(crate) fn plan(sql: &str, settings: PlanSettings, infer: &Infer) -> Result<Plan> {
     let sql = sql.trim_start_matches('\u{feff}');
     let planned = std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-        match thread.spawn_scoped(scope, || plan_statements(sql, settings)) {
+        match thread.spawn_scoped(scope, || plan_statements(sql, settings, infer)) {
             Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             Err(error) => refuse(Span::empty(), "cannot start a thread to plan the job", error),
         }
@@ -65,39 +69,49 @@ pub(crate) fn plan(sql: &str, settings: PlanSettings) -> Result<Plan> {
     planned.map_err(|error| error.within(sql))
 }
 
-fn plan_statements(sql: &str, settings: PlanSettings) -> Result<Plan> {
+fn plan_statements(sql: &str, settings: PlanSettings, infer: &Infer) -> Result<Plan> {
     let job = statement::parse(sql)?;
-    let mut planner = Planner { settings, tables: Vec::new(), named: Vec::new() };
+    let mut planner = Planner { settings, infer, tables: Vec::new(), named: Vec::new() };
     for statement in &job.definitions {
         planner.define(statement).map_err(|error| error.or_at(statement.name().span))?;
     }
     planner.finish(&job.query, job.query_span).map_err(|error| error.or_at(job.query_span))
 }
 
-struct Planner {
+struct Planner<'a> {
     settings: PlanSettings,
+    infer: &'a Infer<'a>,
     tables: Vec<DeclaredTable>,
     /// Tables and views, then the common table expressions in scope. The last of a name counts.
     named: Vec<(String, Relation)>,
 }
 
-impl Planner {
+impl Planner<'_> {
     fn define(&mut self, statement: &Statement) -> Result<()> {
         let name = statement.name();
         if self.named.iter().any(|(known, _)| same_name(known, &name.value)) {
             return refuse(name.span, format!("{name} is already defined"), "choose another name");
         }
         let relation = match statement {
-            Statement::Table(definition) => {
-                let table = DeclaredTable::bind(definition, self.settings.delay)?;
-                let scan = table.rows(self.tables.len())?;
-                self.tables.push(table);
-                scan
+            Statement::Table(TableDefinition { name, elements, options }) => {
+                self.add_table(name, elements, options::resolve(options)?)?
             }
             Statement::View { columns, query, .. } => self.query(query)?.renamed(columns)?,
         };
         self.named.push((name.value.clone(), relation));
         Ok(())
+    }
+
+    fn add_table(
+        &mut self,
+        name: &Ident,
+        elements: &[Element],
+        options: TableOptions,
+    ) -> Result<Relation> {
+        let table = DeclaredTable::bind(name, elements, options, self.settings.delay, self.infer)?;
+        let rows = table.rows(self.tables.len())?;
+        self.tables.push(table);
+        Ok(rows)
     }
 
     fn finish(mut self, query: &Query, span: Span) -> Result<Plan> {
@@ -133,7 +147,7 @@ impl Planner {
                 let mode = self.settings.mode;
                 return refuse(span, format!("{mode} mode adds a column named {name}"), RENAME);
             } else if column.value.data_type.is_null() {
-                let text = cast(column.value.clone(), &arrow::datatypes::DataType::Utf8);
+                let text = cast(column.value.clone(), &DataType::Utf8);
                 column.value = text.map_err(|refusal| SqlError::at(span, refusal))?;
             } else if !is_column_type(&column.value.data_type) {
                 let data_type = type_name(&column.value.data_type);

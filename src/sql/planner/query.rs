@@ -18,7 +18,7 @@ use super::{Planner, deduplicate};
 use crate::sql::expression::types::require_common_type;
 use crate::sql::expression::{Built, EventTime, Typed, cast, logic, window};
 
-impl Planner {
+impl Planner<'_> {
     pub fn query(&mut self, query: &Query) -> Result<Relation> {
         let span = first_word(&query.body);
         if query.fetch.is_some() || !query.locks.is_empty() || query.for_clause.is_some() {

@@ -2,6 +2,8 @@
 
 use std::slice;
 
+use arrow::datatypes::DataType;
+use chrono_tz::Tz;
 use datafusion_expr::Operator;
 use datafusion_sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CaseWhen, CastKind, Expr, Ident, Spanned, Subscript,
@@ -17,6 +19,7 @@ use super::ranking::Ranking;
 use super::scope::{Scope, path_span};
 use crate::sql::expression::arithmetic::{Arithmetic, negate};
 use crate::sql::expression::logic::{self, compare};
+use crate::sql::expression::types::TIMESTAMP;
 use crate::sql::expression::{
     Built, Refusal, Typed, cast, functions, literal, structure, try_cast,
 };
@@ -35,6 +38,8 @@ pub struct Binder<'a> {
     /// Whether `row_number` may be used, and the one that has been.
     pub may_rank: bool,
     pub ranking: Option<(Ranking, Span)>,
+    /// That of times read from text with no offset, if it is not UTC.
+    pub zone: Option<Tz>,
     depth: usize,
 }
 
@@ -47,6 +52,7 @@ impl<'a> Binder<'a> {
             groups: None,
             may_rank: false,
             ranking: None,
+            zone: None,
             depth: 0,
         }
     }
@@ -112,8 +118,8 @@ impl<'a> Binder<'a> {
                 }
             },
             Expr::Cast { kind, expr, data_type, format: None } => {
-                let convert = if *kind == CastKind::TryCast { try_cast } else { cast };
-                convert(self.operand(expr)?, &data_type::resolve(data_type)?)
+                let (value, target) = (self.operand(expr)?, data_type::resolve(data_type)?);
+                self.cast(value, &target, *kind == CastKind::TryCast)
             }
             Expr::UnaryOp { op, expr } => return self.unary(*op, expr),
             Expr::BinaryOp { left, op, right } => {
@@ -142,6 +148,22 @@ impl<'a> Binder<'a> {
             _ => return self.keyword_function(expr),
         };
         Ok(built?)
+    }
+
+    /// A `CAST` that the job spells out.
+    pub fn cast(&self, value: Typed, target: &DataType, is_lenient: bool) -> Built {
+        if *target == TIMESTAMP {
+            self.call(if is_lenient { "try_to_timestamp" } else { "to_timestamp" }, vec![value])
+        } else if is_lenient {
+            try_cast(value, target)
+        } else {
+            cast(value, target)
+        }
+    }
+
+    pub fn call(&self, name: &str, arguments: Vec<Typed>) -> Built {
+        let local = self.zone.and_then(|zone| functions::read_local_time(name, &arguments, zone));
+        local.unwrap_or_else(|| functions::call(name, arguments))
     }
 
     /// The functions that have a syntax of their own.

@@ -24,7 +24,7 @@ pub struct Selection {
     pub sort_keys: Vec<Typed>,
 }
 
-impl Planner {
+impl Planner<'_> {
     pub fn select(&mut self, select: &Select, order: &[OrderByExpr]) -> Result<Selection> {
         let span = select.select_token.0.span;
         refuse_other_clauses(select)?;

@@ -141,22 +141,6 @@ fn element(parser: &mut Parser) -> Parsed<Element> {
         Ok(Element::Watermark(column, parser.parse_expr()?))
     } else if parser.parse_keyword(Keyword::AS) {
         Ok(Element::Computed(name, parser.parse_expr()?))
-    } else if parser.peek_keyword(Keyword::STRUCT) {
-        // The parser knows no `STRUCT<a: INT>`, and the type's name is enough to refuse it by.
-        let keyword = parser.parse_identifier()?;
-        let mut depth = 0;
-        loop {
-            depth += match parser.next_token().token {
-                Token::Lt => 1,
-                Token::Gt => -1,
-                Token::ShiftRight => -2,
-                Token::EOF => -depth,
-                _ => 0,
-            };
-            if depth <= 0 {
-                return Ok(Element::Stored(name, DataType::Custom(vec![keyword].into(), vec![])));
-            }
-        }
     } else {
         let data_type = parser.parse_data_type()?;
         // Spark reads every column of a file as nullable, whatever is declared.

@@ -7,8 +7,8 @@ use super::error::{Result, SqlError, refuse, suggest, unsupported};
 use super::relation::{NOW, Output, Relation, now};
 use super::scalar::Binder;
 use super::scope::Scope;
-use super::statement::{Element, TableDefinition};
-use super::{data_type, is_named, options};
+use super::statement::Element;
+use super::{Infer, data_type, is_named};
 use crate::sql::expression::types::{TIMESTAMP, is_column_type};
 use crate::sql::expression::{EventTime, Typed, type_name};
 use crate::sql::plan::{TableOptions, Watermark};
@@ -27,15 +27,22 @@ pub struct DeclaredTable {
 
 impl DeclaredTable {
     /// `delay` replaces the declared one.
-    pub fn bind(definition: &TableDefinition, delay: Option<Duration>) -> Result<Self> {
-        let TableDefinition { name, elements, options } = definition;
-        let options = options::resolve(options)?;
-        let stored = stored_fields(elements)?;
-        if stored.is_empty() {
-            let advice = "declare the columns to read, as in (t TIMESTAMP, word STRING)";
-            return unsupported(name.span, "a table with no columns", advice);
+    pub fn bind(
+        name: &Ident,
+        elements: &[Element],
+        mut options: TableOptions,
+        delay: Option<Duration>,
+        infer: &Infer,
+    ) -> Result<Self> {
+        let mut stored = stored_fields(elements)?;
+        options.is_inferred = stored.is_empty();
+        if options.is_inferred {
+            stored = infer(&name.value, &options).or_else(|cause| {
+                let problem = format!("the columns of {name} cannot be inferred: {cause}");
+                refuse(name.span, problem, "check its path, or declare them in CREATE TABLE")
+            })?;
         }
-        let columns = bind_columns(elements, &stored)?;
+        let columns = bind_columns(name, elements, &stored, &options)?;
         let mut table =
             Self { name: name.value.clone(), options, stored, columns, watermark: None };
         for element in elements {
@@ -134,19 +141,32 @@ fn file_name(stored: &[Field]) -> Typed {
     Typed::column(stored.len(), "_metadata.file_name", DataType::Utf8, EventTime::No)
 }
 
-fn bind_columns(elements: &[Element], stored: &[Field]) -> Result<Vec<Output>> {
-    let mut scope = Scope::default();
+fn bind_columns(
+    table: &Ident,
+    elements: &[Element],
+    stored: &[Field],
+    options: &TableOptions,
+) -> Result<Vec<Output>> {
+    let (mut scope, mut columns) = (Scope::default(), Vec::new());
     for (position, field) in stored.iter().enumerate() {
         let value = Typed::column(position, field.name(), field.data_type().clone(), EventTime::No);
-        scope.add(None, field.name(), value);
+        scope.add(None, field.name(), value.clone());
+        if options.is_inferred {
+            columns.push(Output { name: field.name().clone(), span: table.span, value });
+        }
     }
     scope.add_hidden("_metadata", "file_name", file_name(stored));
-    let mut columns = Vec::new();
     for element in elements {
         let (name, value) = match element {
             Element::Stored(name, _) => (name, scope.resolve(std::slice::from_ref(name))?.0),
             Element::Computed(name, formula) => {
-                let value = Binder::new(&scope).bind(formula)?;
+                if stored.iter().any(|field| is_named(name, field.name())) {
+                    let problem = format!("the input already has a column {name}");
+                    return refuse(name.span, problem, "choose another name");
+                }
+                let mut binder = Binder::new(&scope);
+                binder.zone = options.time_format.zone();
+                let value = binder.bind(formula)?;
                 if !is_column_type(&value.data_type) {
                     let feature = format!("a column of type {}", type_name(&value.data_type));
                     return unsupported(name.span, &feature, "compute it in a view, or CAST it");

@@ -34,6 +34,11 @@ pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
             Token::Whitespace(_) => continue,
             Token::SingleQuotedString(text) => Token::SingleQuotedString(unescape(&text, '\'')),
             Token::DoubleQuotedString(text) => Token::SingleQuotedString(unescape(&text, '"')),
+            // There is no such operator, so this closes two nested types.
+            Token::ShiftRight => {
+                tokens.push(TokenWithSpan::new(Token::Gt, span));
+                Token::Gt
+            }
             Token::Number(digits, true) => Token::Number(digits + "L", false),
             Token::Word(word) if word.quote_style.is_some() => {
                 Token::make_word(&word.value.replace("``", "`"), word.quote_style)
@@ -44,7 +49,7 @@ pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
             }
             other => other,
         };
-        if tokens.len() == MAX_TOKENS {
+        if tokens.len() >= MAX_TOKENS {
             return refuse(
                 span,
                 format!("the job has over {MAX_TOKENS} words and symbols"),

@@ -9,15 +9,17 @@ use arrow::datatypes::{
     TimestampMicrosecondType as Micros,
 };
 use chrono::{Datelike, NaiveDate, NaiveDateTime, Timelike};
+use chrono_tz::Tz;
 use datafusion_spark::function::datetime as spark;
 
 use super::calendar::{self, Unit, Zone, civil};
 use super::{Function, Parameter::*};
 use crate::sql::expression::call::Call;
 use crate::sql::expression::cast::{DAY, SECOND};
+use crate::sql::expression::print::Syntax;
 use crate::sql::expression::types::TIMESTAMP;
 use crate::sql::expression::{Built, Refusal, Typed, cast, try_cast};
-use crate::time::Pattern;
+use crate::time::{Pattern, TimeParser};
 
 const OUT_OF_RANGE: &str = "a time out of range";
 
@@ -145,11 +147,43 @@ fn to_timestamp(mut call: Call) -> Built {
         let convert = if call.is_lenient() { try_cast } else { cast };
         return convert(call.arguments.remove(0), &TIMESTAMP);
     }
+    parse_by_pattern(call, None)
+}
+
+fn parse_by_pattern(call: Call, zone: Option<Tz>) -> Built {
     let pattern = pattern(&call)?;
-    call.or_fail("text that does not fit the pattern (try_to_timestamp would give NULL)")
-        .map_text::<_, TimestampMicrosecondArray>(TIMESTAMP, move |text| {
-        pattern.parse(text.as_bytes(), None)
+    let call =
+        call.or_fail("text that does not fit the pattern (try_to_timestamp would give NULL)");
+    call.map_text::<_, TimestampMicrosecondArray>(TIMESTAMP, move |text| {
+        pattern.parse(text.as_bytes(), zone)
     })
+}
+
+/// If `name` reads a time from text, the call that takes a time with no offset to be in `zone`.
+pub fn read_local_time(name: &str, arguments: &[Typed], zone: Tz) -> Option<Built> {
+    let (function, result) = match name {
+        "to_timestamp" => ("to_timestamp", TIMESTAMP),
+        "try_to_timestamp" => ("try_to_timestamp", TIMESTAMP),
+        "unix_timestamp" | "to_unix_timestamp" => ("to_timestamp", Int64),
+        _ => return None,
+    };
+    // The zone is an argument so that it shows in `explain`, and tells such calls apart.
+    let call = Call::new(
+        Syntax::Function(function),
+        [arguments, &[Typed::constant(zone.name())]].concat(),
+    );
+    let time = match arguments {
+        [text, _] if text.data_type == Utf8 => parse_by_pattern(call, Some(zone)),
+        [text] if text.data_type == Utf8 => call
+            .or_fail("unreadable text (try_to_timestamp would give NULL)")
+            .kernel(TIMESTAMP, move |arguments| {
+                let mut parser = TimeParser::in_zone(Some(zone));
+                let times = arguments.texts(0)?.iter().map(|text| parser.parse(text?.as_bytes()));
+                Ok(Arc::new(times.collect::<TimestampMicrosecondArray>()))
+            }),
+        _ => return None,
+    };
+    Some(time.and_then(|time| cast(time, &result)))
 }
 
 fn make_date(call: Call) -> Built {

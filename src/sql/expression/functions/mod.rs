@@ -11,6 +11,7 @@ mod text;
 
 use arrow::datatypes::DataType;
 
+pub use self::datetime::read_local_time;
 use super::call::Call;
 use super::print::Syntax;
 use super::types::{TIMESTAMP, is_storable, is_time};

@@ -68,7 +68,7 @@ pub const FUNCTIONS: &[Function] = &[
 /// `concat_ws` takes arrays as well as strings.
 fn join(mut call: Call) -> Built {
     for position in 1..call.arguments.len() {
-        if !matches!(call.type_of(position), DataType::List(_)) {
+        if call.type_of(position) != DataType::new_list(Utf8, true) {
             call.convert(position, &Utf8)?;
         }
     }

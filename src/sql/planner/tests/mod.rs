@@ -1,11 +1,15 @@
 //! Whole jobs: the plans that they get, and the places that refusals point at.
 
+mod nested;
 mod stateful;
 
-use super::{SqlError, plan};
+use arrow::datatypes::{DataType, Field};
+
+use super::SqlError;
 use crate::runtime::Mode::{self, Append, Changelog, Complete, Update};
 use crate::sql::explain::explain;
 use crate::sql::expression::type_name;
+use crate::sql::expression::types::TIMESTAMP;
 use crate::sql::plan::{Operator, Plan, PlanSettings};
 use crate::time::minutes;
 
@@ -15,6 +19,16 @@ const TABLES: &str = "
     CREATE TABLE plain (t TIMESTAMP, k STRING, v BIGINT, price DOUBLE);
     CREATE VIEW fives AS SELECT window, k, count(*) AS n FROM events GROUP BY window(t, '5 minutes'), k;
 ";
+
+/// Only the table `piped`, and those at `log.csv`, have columns to infer.
+fn plan(sql: &str, settings: PlanSettings) -> Result<Plan, SqlError> {
+    super::plan(sql, settings, &|name, options| {
+        if name != "piped" && options.path.as_deref() != Some("log.csv") {
+            return Err("no such file".to_owned());
+        }
+        Ok(vec![Field::new("t", TIMESTAMP, true), Field::new("text", DataType::Utf8, true)])
+    })
+}
 
 fn try_plan(query: &str, mode: Mode) -> Result<Plan, SqlError> {
     plan(&format!("{TABLES}{query}"), PlanSettings { mode, ..PlanSettings::default() })
@@ -223,8 +237,7 @@ fn refusals_point_at_their_cause() {
         (Append, "CREATE TABLE x (a INT) WITH (»pth = 'x'); SELECT 1", "path, format"),
         (Append, "CREATE TABLE x (a INT) WITH (time_zone = »'Mars'); SELECT 1", "not a time zone"),
         (Append, "CREATE TABLE x (a INT) WITH (static = »'maybe'); SELECT 1", "true or false"),
-        (Append, "CREATE TABLE x (»a STRUCT<b: ARRAY<INT>>); SELECT 1", "STRUCT is not supported"),
-        (Append, "CREATE TABLE »x WITH (path = 'x'); SELECT 1", "no columns"),
+        (Append, "CREATE TABLE »x WITH (path = 'x'); SELECT 1", "no such file"),
         (Append, "CREATE TABLE x (a INT, WATERMARK FOR »a AS a); SELECT 1", "needs a TIMESTAMP"),
         (
             Append,
@@ -269,6 +282,9 @@ fn huge_jobs_are_refused() {
         format!("SELECT {} FROM events", nested("", "v", " + v", 500_000)),
         format!("SELECT 1 FROM events GROUP BY {}", nested("", "v", " + v", 49_000)),
         format!("SELECT {} FROM events", nested("nullif(", "v", ", 1)", 40)),
+        format!("CREATE TABLE x (a {}); SELECT 1", nested("ARRAY<", "INT", ">", 30_000)),
+        format!("SELECT 1 FROM {}", nested("", "events", ", events", 30_000)),
+        format!("SELECT 1 FROM events WHERE {}", nested("", "v > 1", " AND v > 1", 20_000)),
         format!("SELECT {} FROM events", nested("floor(", "v v", ")", 40)),
         format!("SELECT * FROM {}", nested("(", "events e e", ")", 40)),
         format!("SELECT * FROM {}", nested("(SELECT *, * FROM ", "events", ")", 30)),

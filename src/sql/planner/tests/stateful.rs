@@ -148,6 +148,26 @@ fn operators_beneath_others_give_changelogs() {
 }
 
 #[test]
+fn conditions_move_beneath_a_join_only_where_that_changes_nothing() {
+    let is_beneath = |from: &str| {
+        let operators = operators(&format!("SELECT a, c FROM ads {from}"), Append);
+        let mut beneath = operators.iter().skip_while(|step| !matches!(step, Operator::Join(_)));
+        beneath.any(|step| matches!(step, Operator::Filter { .. }))
+    };
+    for (from, expected) in [
+        ("JOIN clicks ON ad = target WHERE c > 1", true),
+        ("JOIN clicks ON ad = target WHERE 1 / c > 1", false),
+        ("LEFT JOIN clicks ON c > 1", true),
+        ("LEFT JOIN clicks ON a > 1", false),
+        ("LEFT JOIN clicks ON ad = target WHERE a > 1", true),
+        ("LEFT JOIN clicks ON ad = target WHERE c IS NULL", false),
+        ("FULL JOIN clicks ON c > 1 WHERE a > 1", false),
+    ] {
+        assert_eq!(is_beneath(from), expected, "{from}");
+    }
+}
+
+#[test]
 fn using_makes_one_column_of_two() {
     assert_eq!(
         columns("SELECT * FROM (SELECT v, k FROM events) JOIN (SELECT k, t FROM plain) USING (k)"),
