@@ -80,7 +80,7 @@ pub fn build(
     let (right, left) = (sides.remove(1), sides.remove(0));
     let joining =
         Joining { left, right, range: bounds.range(), condition: condition.transpose()?, span };
-    Relation::new(Step::Join(joining), &stored)?.project(outputs)
+    Relation::new(Step::Join(Box::new(joining)), &stored)?.project(outputs)
 }
 
 /// Which input is a static table, if either is.

@@ -76,7 +76,7 @@ pub enum Step {
     },
     Deduplicate(Deduplication),
     Aggregate(Aggregation),
-    Join(Joining),
+    Join(Box<Joining>),
     TopN(Ranked),
     Now {
         input: Relation,
@@ -171,7 +171,7 @@ impl Step {
         match self {
             Self::Scan { .. } => Vec::new(),
             Self::Union { inputs } => inputs.iter().collect(),
-            Self::Join(Joining { left, right, .. }) => vec![&left.input, &right.input],
+            Self::Join(step) => vec![&step.left.input, &step.right.input],
             Self::Project { input, .. }
             | Self::Filter { input, .. }
             | Self::Deduplicate(Deduplication { input, .. })
