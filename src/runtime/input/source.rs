@@ -35,6 +35,13 @@ impl InputFile {
         Ok(self.notes.get().and_then(|notes| notes.downcast_ref()).expect("a file has one source"))
     }
 
+    /// The extension under any `.gz` or `.zst`, in lower case.
+    pub fn format_extension(&self) -> Option<String> {
+        let name = self.path.file_name()?.to_str()?.to_ascii_lowercase();
+        let name = name.strip_suffix(".gz").or(name.strip_suffix(".zst")).unwrap_or(&name);
+        Some(name.rsplit_once('.')?.1.to_owned())
+    }
+
     pub fn error(&self, problem: String) -> Error {
         Error::BadFile { file: self.path.display().to_string(), problem }
     }
@@ -77,6 +84,10 @@ pub(crate) trait Source: Send + Sync + 'static {
 pub(crate) trait Records: Send + Sync {
     /// The number of lines in the block before a record, and its bytes.
     fn record(&self, index: usize) -> (u64, &[u8]);
+
+    fn lines_before(&self, index: usize) -> u64 {
+        self.record(index).0
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -86,6 +97,14 @@ pub(crate) struct BadRecord {
 }
 
 impl BadRecord {
+    /// Adds to the `bad` records the rows of the rest that `failed`, by their index among those.
+    pub fn merge(mut bad: Vec<Self>, mut failed: Vec<Self>) -> Vec<Self> {
+        failed.iter_mut().for_each(|row| row.index = Self::index_of_row(&bad, row.index));
+        bad.extend(failed);
+        bad.sort_by_key(|bad| bad.index);
+        bad
+    }
+
     /// The index of the record that gave `row`, which the `bad` records before it push on.
     pub fn index_of_row(bad: &[Self], row: usize) -> usize {
         let (mut before, mut after) = (0, bad.len());
@@ -127,6 +146,8 @@ pub(crate) struct TableSettings {
     /// `None` if the table has no watermark.
     pub delay: Option<Duration>,
     pub max_jump: Option<Duration>,
+    /// Live input that is silent this long lets the watermark follow the wall clock's pace.
+    pub idle_after: Option<Duration>,
     pub skip_bad_rows: bool,
     /// Read whole in the first batch.
     pub is_static: bool,
@@ -152,7 +173,7 @@ pub(crate) struct InputBlock {
 
 impl InputBlock {
     pub fn place(&self, number: u64) -> Place {
-        let (lines_before, _) = self.records.record((number - self.first_number) as usize);
+        let lines_before = self.records.lines_before((number - self.first_number) as usize);
         Place { file: self.file.to_string(), line: self.first_line + lines_before }
     }
 
