@@ -78,7 +78,8 @@ pub enum Error {
     /// More rows were late than the job allows.
     #[error(
         "{late} of the {read} rows read so far are late, which is over {percent}% of the input; \
-         pass --watermark exact to lose none, or raise --max-late to accept the loss"
+         pass --watermark exact{} to lose none, or raise --max-late to accept the loss",
+        if *is_resumed { " and a new checkpoint" } else { "" }
     )]
     TooLate {
         /// Rows that were late.
@@ -87,7 +88,15 @@ pub enum Error {
         read: u64,
         /// The limit.
         percent: f64,
+        /// Whether the run went on from a checkpoint, whose watermark cannot go back.
+        is_resumed: bool,
     },
+
+    /// A replay with no checkpoint was asked to stop. Its output files are as they were before.
+    #[error(
+        "stopped before the end of input, so no output was saved; --checkpoint lets a run go on later"
+    )]
+    Interrupted,
 
     /// A checkpoint is damaged, in use, or of a newer format.
     #[error("{}: {problem}", path.display())]

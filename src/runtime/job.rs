@@ -209,6 +209,16 @@ impl Job {
         self.keep_open || self.follow
     }
 
+    /// Whether a table with no files is in order, as earlier runs have read them.
+    #[cfg(feature = "sql")]
+    pub(crate) fn may_have_consumed_all(&self) -> bool {
+        let has_read = |folder| {
+            super::checkpoint::Manifest::read(folder)
+                .is_ok_and(|it| it.is_some_and(|it| it.batch > 0))
+        };
+        !self.follow && self.checkpoint.as_deref().is_some_and(has_read)
+    }
+
     pub(crate) fn replaced_delay(&self) -> Option<Duration> {
         match self.watermark? {
             WatermarkOverride::Delay(delay) => Some(delay),

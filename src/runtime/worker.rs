@@ -61,7 +61,13 @@ pub(super) fn run_all(job: &Job, build: Build) -> Result<Summary, Error> {
     });
     run.board.note_workers_done();
     let outcome = match run.board.take_failure() {
-        Some(error) => Err(error),
+        Some(error) => {
+            if let (Error::BadRow { place, .. }, Some(ledger)) = (&error, lock(&run.ledger).take())
+            {
+                ledger.allow_correction(place);
+            }
+            Err(error)
+        }
         None => lock(&run.ledger).take().expect("a run that did not fail has begun").close(),
     };
     run.peers.leave(outcome.as_ref().err());

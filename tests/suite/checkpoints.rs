@@ -10,14 +10,14 @@ use ebbtide::{Batching, Csv, Error, IntoEvents, Job, Output};
 
 use crate::support::{COUNTS, EVENTS, Scratch, json_lines, log, wait_until};
 
-const NIGHTLY: &str = "--checkpoint state --output out.csv";
+pub const NIGHTLY: &str = "--checkpoint state --output out.csv";
 
-fn append(scratch: &Scratch, name: &str, seconds: std::ops::Range<i64>) {
+pub fn append(scratch: &Scratch, name: &str, seconds: std::ops::Range<i64>) {
     let mut file = fs::File::options().append(true).open(scratch.path(name)).unwrap();
     file.write_all(log(seconds).split_once('\n').unwrap().1.as_bytes()).unwrap();
 }
 
-fn counts(rows: &[u64]) -> Vec<String> {
+pub fn counts(rows: &[u64]) -> Vec<String> {
     (0..)
         .zip(rows)
         .map(|(window, rows)| format!("{},{rows}", crate::support::at(window * 600)))

@@ -16,6 +16,7 @@ mod kinds;
 mod library;
 mod live;
 mod model;
+mod nights;
 mod parquet_files;
 mod process;
 mod properties;

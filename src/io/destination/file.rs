@@ -67,10 +67,6 @@ impl Sink for FileSink {
         }
     }
 
-    fn rewind(&self, state: &OutputState, _: Writing) -> Result<(), Error> {
-        Journal::rewind(&self.path, state).map_err(Error::io(&self.path))
-    }
-
     fn open(&mut self, state: &OutputState, writing: Writing) -> Result<(), Error> {
         self.is_durable = writing.is_durable;
         self.hidden = (!writing.is_durable && !writing.is_live)
@@ -78,7 +74,12 @@ impl Sink for FileSink {
             .transpose()
             .map_err(Error::io(&self.path))?;
         self.journal = Journal::new(self.hidden.as_deref().unwrap_or(&self.path).to_owned(), state);
-        self.journal.append(&[]).map_err(Error::io(&self.path))
+        // A run that fails before it has a row leaves the last one's result.
+        let opened = match self.is_durable && self.path.is_file() {
+            true => File::options().append(true).open(&self.path).map(drop),
+            false => self.journal.append(&[]),
+        };
+        opened.map_err(Error::io(&self.path))
     }
 
     fn write(&mut self, _: u64, header: &[u8], pieces: &[&[u8]]) -> Result<(), Error> {

@@ -114,7 +114,7 @@ impl Sink for FolderSink {
 
     fn check_free(&self, writing: Writing) -> Result<(), Error> {
         let is_taken = durable::names_in(&self.folder)
-            .is_ok_and(|names| names.iter().any(|name| !name.starts_with('.')));
+            .is_ok_and(|names| names.iter().any(|name| !name.starts_with(['.', '_'])));
         if is_taken && !writing.overwrite {
             Err(Error::OutputExists(self.folder.clone()))
         } else {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::runtime::input::InputState;
 use crate::runtime::job::SqlText;
+use crate::runtime::output::Lateness;
 use crate::runtime::{Error, Meaning, OutputState};
 use crate::state::{Piece, Shard, durable};
 
@@ -28,6 +29,7 @@ pub(crate) struct Manifest {
     pub outputs: Vec<OutputState>,
     /// By process, how much of its rejects is committed.
     pub rejects: Vec<OutputState>,
+    pub lateness: Lateness,
     /// The job's SQL and mode, which say how to show its state.
     pub sql: Option<SqlText>,
 }

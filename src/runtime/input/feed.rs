@@ -129,7 +129,7 @@ impl<'job> Feed<'job> {
                 Some(followed) => followed,
                 None => {
                     let Recognized { files, gone } =
-                        recognize(table, &table.files[0], table.files.clone(), &known, rules)?;
+                        recognize(table, table.files.first(), table.files.clone(), &known, rules)?;
                     (survey(table, files, stored.is_some(), rules, job.threads())?, gone)
                 }
             };

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 
 use encoding_rs::Encoding;
 
+use super::rotation::original_name;
 use super::text::{Decoded, Pipe, Reach, Stored};
 use crate::runtime::Error;
 
@@ -66,11 +67,10 @@ impl InputFile {
         Self { may_grow: true, content, ..Self::new(name, 0) }
     }
 
-    /// The extension under any `.gz` or `.zst`, in lower case.
+    /// The extension under any `.gz`, `.zst` or rotation's number, in lower case.
     pub fn format_extension(&self) -> Option<String> {
         let name = self.path.file_name()?.to_str()?.to_ascii_lowercase();
-        let name = name.strip_suffix(".gz").or(name.strip_suffix(".zst")).unwrap_or(&name);
-        Some(name.rsplit_once('.')?.1.to_owned())
+        Some(original_name(&name).rsplit_once('.')?.1.to_owned())
     }
 
     /// Appends up to `length` bytes of text, from the offset `from`.

@@ -1,7 +1,7 @@
 //! Knows a file again after it has grown, been renamed or been compressed.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -83,6 +83,28 @@ impl Identity {
             head.get(..self.head.length as usize).map(Fingerprint::of_bytes) == Some(self.head)
         };
         head_of(file).is_ok_and(is_ours)
+    }
+
+    /// Whether the file at `path` was written after this one.
+    pub(super) fn is_older(&self, path: &Path) -> bool {
+        self.modified < fs::metadata(path).and_then(|metadata| metadata.modified()).ok()
+    }
+
+    /// Lets the file change from `line` on, provided that its first `consumed` bytes lie before.
+    pub(super) fn forget_from(&mut self, line: u64, consumed: u64) -> io::Result<()> {
+        let path = Path::new(&self.path);
+        if self.is_archive || !self.content.begins(path)? {
+            return Ok(());
+        }
+        let (mut text, mut kept) = (BufReader::new(File::open(path)?), 0);
+        for _ in 1..line {
+            kept += text.skip_until(b'\n')? as u64;
+        }
+        if (consumed..self.content.length).contains(&kept) {
+            self.content = Fingerprint::of(path, kept)?;
+            self.head = Fingerprint::of(path, kept.min(self.head.length))?;
+        }
+        Ok(())
     }
 
     pub(super) fn is_same_node(&self, path: &Path) -> bool {

@@ -11,6 +11,7 @@ mod plan;
 mod planner;
 mod position;
 mod recognize;
+mod rotation;
 mod source;
 mod survey;
 mod table_clock;

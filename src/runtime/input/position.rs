@@ -1,12 +1,14 @@
 //! How far the input has been read: the part of a checkpoint that the planner resumes from.
 
 use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::InputBlock;
-use super::identity::Identity;
+use super::identity::{Identity, absolute};
 use super::source::BLOCK_BYTES;
 use crate::runtime::Place;
 use crate::time::clock::Clock;
@@ -17,6 +19,17 @@ pub(crate) struct InputState {
     /// Where the numbering of records goes on.
     pub records: u64,
     pub tables: BTreeMap<String, TableState>,
+}
+
+impl InputState {
+    /// Lets the user correct the row at `place`, which has not been consumed.
+    pub fn allow_correction(&mut self, place: &Place) -> io::Result<()> {
+        let path = absolute(Path::new(&place.file));
+        let files = self.tables.values_mut().flat_map(|table| &mut table.files);
+        files
+            .filter(|file| file.identity.path == path && !file.cursor.is_finished)
+            .try_for_each(|file| file.identity.forget_from(place.line, file.cursor.bytes))
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -2,11 +2,11 @@
 //! content, so that a rotated log is neither read twice nor missed.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::identity::{HEAD_BYTES, Identity, absolute, head_of};
 use super::position::{Cursor, FileState};
+use super::rotation::{Neighbours, is_named_after};
 use super::survey::{first_times, lowest};
 use super::{InputFile, Rules, Table};
 use crate::runtime::Error;
@@ -27,7 +27,7 @@ pub(super) struct Recognized {
 /// With batches of files, a file under a new name is new unless it was renamed or moved there.
 pub(super) fn recognize(
     table: &Table,
-    model: &InputFile,
+    model: Option<&InputFile>,
     mut files: Vec<InputFile>,
     stored: &[FileState],
     rules: Rules,
@@ -36,7 +36,7 @@ pub(super) fn recognize(
         let files = files.into_iter().map(|file| (file, None)).collect();
         return Ok(Recognized { files, gone: Vec::new() });
     }
-    let mut at_path: HashMap<String, usize> =
+    let at_path: HashMap<String, usize> =
         files.iter().map(|file| absolute(&file.path)).zip(0..).collect();
     let (listed, mut known) = (files.len(), vec![None; files.len()]);
     let mut lost = Vec::new();
@@ -54,16 +54,27 @@ pub(super) fn recognize(
             _ => lost.push(Some(state)),
         }
     }
+    // Only these can have been rotated since. A log with no rows may be copied and emptied unnoticed.
+    let empty = known.iter().flatten().filter(|state| state.cursor.rows == 0);
+    let rotatable: Vec<&FileState> = lost.iter().flatten().chain(empty).copied().collect();
     find_renamed(&files, &mut known, &mut lost, rules.is_by_files())?;
+    let mut neighbours = Neighbours::new(model, at_path.keys().cloned().collect());
 
     let (mut gone, mut short_copies) = (Vec::new(), Vec::new());
     for state in lost.into_iter().flatten() {
         let successor = at_path.get(&state.identity.path).copied();
         let stranger = successor.filter(|&index| known[index].is_none());
-        if (stranger.is_some() || !state.cursor.is_finished || state.identity.is_rotated_out)
-            && let Some(rotated) = find_beside(state, model, &at_path)?
-        {
-            at_path.insert(absolute(&rotated.path), files.len());
+        let may_be_beside = stranger.is_some()
+            || !state.cursor.is_finished
+            || state.identity.is_rotated_out
+            || !Path::new(&state.identity.path).exists();
+        if table.settings.is_static && state.cursor.rows > 0 {
+            return Err(Error::Refused(format!(
+                "{} has changed or gone, and the checkpoint holds its rows in the static table {}, \
+                 which can only grow; put it back, or use a new checkpoint",
+                state.identity.path, table.name
+            )));
+        } else if may_be_beside && let Some(rotated) = neighbours.take_moved(state)? {
             files.push(rotated);
             known.push(Some(state));
             continue;
@@ -99,6 +110,10 @@ pub(super) fn recognize(
         }
         gone.push(state);
     }
+    for state in rotatable.into_iter().filter(|_| !table.settings.is_static) {
+        files.extend(neighbours.take_unseen(state, stored)?);
+    }
+    known.resize(files.len(), None);
     let go_on = |(index, (file, state)): (usize, (InputFile, Option<&FileState>))| {
         let Some(state) = state else { return Ok((file, None)) };
         let mut state = match short_copies.contains(&index) {
@@ -110,12 +125,6 @@ pub(super) fn recognize(
     };
     let files = files.into_iter().zip(known).enumerate().map(go_on);
     Ok(Recognized { files: files.collect::<Result<_, Error>>()?, gone })
-}
-
-/// Whether rotation could have made the name `copy` from `original`.
-pub(super) fn is_named_after(copy: &Path, original: &Path) -> bool {
-    let stem = original.file_stem().unwrap_or_default().as_encoded_bytes();
-    copy.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(stem))
 }
 
 fn find_renamed<'a>(
@@ -155,6 +164,7 @@ fn find_renamed<'a>(
                 let is_likely = !by_name
                     && cursor.rows > 0
                     && (old.exists()
+                        || is_named_after(&file.path, old)
                         || file.bytes == identity.content.length
                         || (file.is_archive() && !identity.is_archive));
                 if (is_sure || (is_likely && !needs_sure_sign)) && identity.begins(file)? {
@@ -165,30 +175,6 @@ fn find_renamed<'a>(
         }
     }
     Ok(())
-}
-
-/// Looks for a log in its old folder, under a name that is not among the inputs.
-fn find_beside(
-    FileState { identity, cursor }: &FileState,
-    model: &InputFile,
-    inputs: &HashMap<String, usize>,
-) -> Result<Option<InputFile>, Error> {
-    let old = Path::new(&identity.path);
-    let entries =
-        old.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
-    let mut paths: Vec<PathBuf> = entries
-        .map(|entry| entry.path())
-        .filter(|path| is_named_after(path, old) && !inputs.contains_key(&absolute(path)))
-        .filter(|path| cursor.rows > 0 || identity.is_same_node(path))
-        .collect();
-    // A log comes before the archive that is being made of it.
-    paths.sort_by(|a, b| (a != old, a).cmp(&(b != old, b)));
-    for file in paths.into_iter().filter_map(|path| model.sibling(path)) {
-        if identity.begins(&file)? {
-            return Ok(Some(file));
-        }
-    }
-    Ok(None)
 }
 
 /// Whether `file` is the copy of a log that was then emptied, made before the last rows that were read.

@@ -1,7 +1,7 @@
 //! A file that only grows, and is cut back to its committed length after a crash.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use super::OutputState;
@@ -17,14 +17,17 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    /// Goes on after what `state` holds, to which the file must have been [rewound](Self::rewind).
+    /// Goes on after what `state` holds. The first write drops whatever follows that.
     pub fn new(path: PathBuf, state: &OutputState) -> Self {
         Self { path, writer: None, length: state.content.length, committed: state.content }
     }
 
     /// Whether the file at `path` starts with the rows that `state` has committed.
     pub fn holds(path: &Path, state: &OutputState) -> io::Result<bool> {
-        if state.content.length == 0 { Ok(state.is_at(path)) } else { state.content.begins(path) }
+        match [state.content, state.closed].into_iter().find(|bytes| bytes.length > 0) {
+            Some(bytes) => bytes.begins(path),
+            None => Ok(state.is_at(path)),
+        }
     }
 
     /// Drops what was written after `state`.
@@ -32,7 +35,13 @@ impl Journal {
         if !path.is_file() {
             return Ok(());
         }
-        File::options().write(true).open(path)?.set_len(state.content.length)
+        Self::cut(path, state.content.length).map(drop)
+    }
+
+    fn cut(path: &Path, length: u64) -> io::Result<File> {
+        let mut file = File::options().write(true).open(path)?;
+        file.set_len(length)?;
+        file.seek(SeekFrom::End(0)).map(|_| file)
     }
 
     pub fn path(&self) -> &Path {
@@ -51,7 +60,7 @@ impl Journal {
                 let file = if self.length == 0 {
                     File::create(&self.path)
                 } else {
-                    File::options().append(true).open(&self.path)
+                    Self::cut(&self.path, self.length)
                 };
                 unopened.insert(BufWriter::with_capacity(1 << 16, file?))
             }

@@ -13,13 +13,13 @@ use serde::{Deserialize, Serialize};
 
 use super::paths;
 use super::rejects::{RejectsFile, RejectsPlace};
-use super::tally::Tally;
+use super::tally::{Lateness, Tally};
 use super::{Formatted, Output, OutputState, Writing};
 use crate::runtime::board::{Board, lock};
 use crate::runtime::checkpoint::{Folder, Manifest, StoredOperator};
 use crate::runtime::cluster::Peers;
 use crate::runtime::input::{BatchEnd, InputState, Table};
-use crate::runtime::{Error, Job, Summary};
+use crate::runtime::{Error, Job, Place, Summary};
 use crate::state::Shard;
 use crate::time::END_OF_TIME;
 
@@ -45,6 +45,7 @@ pub(crate) struct Ledger<'job> {
 struct Share {
     outputs: Vec<OutputState>,
     rejects: OutputState,
+    lateness: Lateness,
     shards: BTreeMap<String, Vec<Vec<Shard>>>,
 }
 
@@ -166,7 +167,11 @@ impl<'job> Ledger<'job> {
             RejectsFile::new(self.rejects_place.path(process), &self.manifest.rejects[process]);
         self.running = Some((
             rejects,
-            Tally::new(self.job, Some(self.manifest.batch).filter(|&batch| batch > 0))?,
+            Tally::new(
+                self.job,
+                Some(self.manifest.batch).filter(|&batch| batch > 0),
+                self.manifest.lateness.share(self.peers.processes()),
+            )?,
         ));
         Ok(())
     }
@@ -203,8 +208,23 @@ impl<'job> Ledger<'job> {
         }
     }
 
+    /// After a failure at the row at `place`: the next run is to accept a file with that row corrected.
+    pub fn allow_correction(mut self, place: &Place) {
+        if let Some(folder) = &mut self.folder
+            && self.manifest.input.allow_correction(place).is_ok()
+        {
+            // The row's error matters more, and the checkpoint is whole either way.
+            let _ = folder.commit(&self.manifest);
+        }
+    }
+
     /// Shows what was written since the last checkpoint. A later run takes that back.
     pub fn close(mut self) -> Result<Summary, Error> {
+        let is_cut_short = self.running.as_ref().is_some_and(|(_, it)| it.summary.interrupted);
+        let has_files = self.outputs.iter().any(|output| output.sink.path().is_some());
+        if is_cut_short && has_files && self.job.checkpoint.is_none() && !self.is_live {
+            return Err(Error::Interrupted);
+        }
         for output in &mut self.outputs {
             output.sink.finish(&output.header)?;
         }
@@ -217,7 +237,7 @@ impl<'job> Ledger<'job> {
 
     /// `cut` is the next batch and where the input stands, if state was saved too.
     fn commit(&mut self, cut: Option<(u64, &InputState)>) -> Result<(), Error> {
-        let (rejects, _) = self.running.as_mut().expect("the ledger has started");
+        let (rejects, tally) = self.running.as_mut().expect("the ledger has started");
         let prepare = |(output, &provisional_rows): (&mut Output, &u64)| {
             Ok(OutputState {
                 provisional_rows,
@@ -237,6 +257,7 @@ impl<'job> Ledger<'job> {
             } else {
                 OutputState::default()
             },
+            lateness: tally.lateness(),
             shards: self.board.take_saved(),
         })?;
         self.record(shares, cut);
@@ -263,12 +284,14 @@ impl<'job> Ledger<'job> {
             *state = if cut.is_some() {
                 joined
             } else {
-                OutputState { provisional_rows: joined.provisional_rows, ..state.clone() }
+                let OutputState { provisional_rows, content: closed, .. } = joined;
+                OutputState { provisional_rows, closed, ..state.clone() }
             };
         }
         let Some((batch, input)) = cut else { return };
         (manifest.batch, manifest.input, manifest.watermarks) =
             (batch, input.clone(), self.board.watermarks());
+        manifest.lateness = shares.iter().map(|share| share.lateness).sum();
         let declared = self.board.meanings().into_iter();
         manifest.operators = declared
             .map(|(name, meaning)| (name, StoredOperator { meaning, shards: Vec::new() }))

@@ -13,3 +13,4 @@ pub(super) use paths::resolve;
 pub use rejects::{Reason, Reject};
 pub(crate) use sink::{Formatted, OutputState, Sink, Writing};
 pub(super) use sink::{Output, Tray};
+pub(super) use tally::Lateness;

@@ -81,6 +81,8 @@ pub(crate) struct OutputState {
     pub shape: String,
     /// A file's committed bytes.
     pub content: Fingerprint,
+    /// The whole file as the last run left it, if that ended well.
+    pub closed: Fingerprint,
     /// A folder's newest parts, which may still be hidden.
     pub parts: Vec<String>,
     /// Rows of the closing batch, which were written after the commit and are to be taken back.
@@ -143,18 +145,23 @@ impl Output {
                     stored.shape, self.shape
                 ));
             }
-            Ok(OutputState { path: empty.path, shape: empty.shape, ..stored.clone() })
+            Ok(OutputState {
+                path: empty.path,
+                shape: empty.shape,
+                closed: empty.closed,
+                ..stored.clone()
+            })
         } else if has_rows && path.is_some_and(|path| stored.is_at(path)) {
             let problem = "the file has lost rows that the checkpoint wrote to it; put it back, or name a new output for new rows";
             Err(Error::BadFile { file: name, problem: problem.to_owned() })
         } else if stored.provisional_rows > 0
-            && (stored.path.is_empty() || Path::new(&stored.path).exists())
+            && (stored.path.is_empty() || Path::new(&stored.path).exists() || !writing.overwrite)
         {
             let earlier =
                 Some(&*stored.path).filter(|path| !path.is_empty()).unwrap_or("standard output");
             refuse(format!(
                 "the last run closed its windows and wrote them to {earlier}, where this one cannot take them back; \
-                 keep to one file or folder for all runs, or pass --keep-open to each"
+                 keep to one file or folder for all runs, or pass --keep-open to each; if that output is lost, --overwrite starts a new one"
             ))
         } else {
             self.sink.check_free(writing).map(|()| empty)

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::Write;
 use std::time::Instant;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Reason, Reject};
 use crate::runtime::input::BatchEnd;
 use crate::runtime::{BatchReport, Batching, Error, Job, Summary};
@@ -12,7 +14,32 @@ use crate::time::{END_OF_TIME, Timestamp};
 
 const DEFAULT_MAX_LATE_PERCENT: f64 = 1.0;
 
+/// Counts from earlier runs that did not reach the end of input. The limit on late rows takes them
+/// in, so that running a failed job again cannot get round it.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Lateness {
+    late: u64,
+    read: u64,
+}
+
+impl Lateness {
+    pub(super) fn share(self, processes: usize) -> Self {
+        Self {
+            late: self.late.div_ceil(processes as u64),
+            read: self.read.div_ceil(processes as u64),
+        }
+    }
+}
+
+impl std::iter::Sum for Lateness {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |a, b| Self { late: a.late + b.late, read: a.read + b.read })
+    }
+}
+
 pub(super) struct Tally<'job> {
+    earlier: Lateness,
+    has_input_ended: bool,
     job: &'job Job,
     progress: Option<File>,
     watermark: Option<Timestamp>,
@@ -22,7 +49,11 @@ pub(super) struct Tally<'job> {
 
 impl<'job> Tally<'job> {
     /// A resumed run adds to its progress file.
-    pub fn new(job: &'job Job, resumed_from: Option<u64>) -> Result<Self, Error> {
+    pub fn new(
+        job: &'job Job,
+        resumed_from: Option<u64>,
+        earlier: Lateness,
+    ) -> Result<Self, Error> {
         let open = |path| {
             let (mut options, is_resumed) = (File::options(), resumed_from.is_some());
             options
@@ -37,7 +68,15 @@ impl<'job> Tally<'job> {
             job.progress.as_ref().map(open).transpose()?,
             Summary { resumed_from, ..Summary::default() },
         );
-        Ok(Self { job, progress, watermark: None, batch_began: Instant::now(), summary })
+        Ok(Self {
+            earlier,
+            has_input_ended: false,
+            job,
+            progress,
+            watermark: None,
+            batch_began: Instant::now(),
+            summary,
+        })
     }
 
     /// Fails if too many rows are now late.
@@ -88,7 +127,18 @@ impl<'job> Tally<'job> {
         if let Some(observe) = &self.job.observer {
             observe(&report, &self.summary);
         }
+        self.has_input_ended = end.input_ended;
         self.check_lateness(end.is_live)
+    }
+
+    /// What a run that resumes from here takes over.
+    pub fn lateness(&self) -> Lateness {
+        if self.has_input_ended { Lateness::default() } else { self.with_earlier() }
+    }
+
+    fn with_earlier(&self) -> Lateness {
+        let ours = Lateness { late: self.summary.late_rows, read: self.summary.input_rows };
+        [self.earlier, ours].into_iter().sum()
     }
 
     /// The limit is a share of the whole input, whose rows are estimated from its size.
@@ -96,11 +146,12 @@ impl<'job> Tally<'job> {
         let is_default_replay = self.job.batching == Batching::Bytes && !is_live;
         let by_default = is_default_replay.then_some(DEFAULT_MAX_LATE_PERCENT);
         let Some(percent) = self.job.max_late.or(by_default) else { return Ok(()) };
-        let Summary { late_rows: late, input_rows: read, bytes_read, bytes_total, .. } =
-            self.summary;
-        let expected_rows = read as f64 * (bytes_total as f64 / bytes_read.max(1) as f64).max(1.0);
+        let Summary { input_rows, bytes_read, bytes_total, resumed_from, .. } = self.summary;
+        let Lateness { late, read } = self.with_earlier();
+        let growth = (bytes_total as f64 / bytes_read.max(1) as f64).max(1.0);
+        let expected_rows = self.earlier.read as f64 + input_rows as f64 * growth;
         if late as f64 * 100.0 > percent * expected_rows {
-            return Err(Error::TooLate { late, read, percent });
+            return Err(Error::TooLate { late, read, percent, is_resumed: resumed_from.is_some() });
         }
         Ok(())
     }

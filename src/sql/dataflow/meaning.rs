@@ -81,6 +81,10 @@ pub(super) fn of(operator: &Operator, tables: &[Table]) -> Meaning {
         Operator::Join(Join { left, right, condition, .. }) => {
             let columns = [&*inputs[0].0, &*inputs[1].0].concat();
             vec![meaning([
+                (
+                    "tables",
+                    list(operator.inputs().into_iter().map(|side| first_table(side, tables))),
+                ),
                 ("keys", format!("{} = {}", typed(0, &left.keys), typed(1, &right.keys))),
                 ("event time", list([time(0, left.time), time(1, right.time)].into_iter())),
                 ("columns", format!("{}; {}", whole(0), whole(1))),
@@ -99,6 +103,14 @@ pub(super) fn of(operator: &Operator, tables: &[Table]) -> Meaning {
         _ => Vec::new(),
     };
     parts.into_iter().flatten().collect()
+}
+
+/// Tells apart the sides of a join that have the same columns.
+fn first_table(node: &Node, tables: &[Table]) -> String {
+    match node.operator {
+        Operator::Scan { table } => tables[table].name.to_lowercase(),
+        _ => first_table(node.operator.inputs()[0], tables),
+    }
 }
 
 /// Each of a node's columns as an expression over stored columns.

@@ -11,7 +11,8 @@ use crate::runtime::checkpoint::Fingerprint;
 use crate::runtime::input::identity::unpacks_to;
 use crate::runtime::input::planner::Planner;
 use crate::runtime::input::position::{Cursor, FileState};
-use crate::runtime::input::recognize::{Recognized, is_named_after, recognize};
+use crate::runtime::input::recognize::{Recognized, recognize};
+use crate::runtime::input::rotation::is_named_after;
 use crate::runtime::input::survey::{TableFiles, first_times, survey};
 use crate::runtime::input::text::unpack;
 use crate::runtime::input::{InputFile, Listing, Rules, Table};
@@ -136,7 +137,8 @@ impl Watch {
         is_first: bool,
     ) -> Result<TableFiles, Error> {
         let count = listed.len();
-        let Recognized { files, gone } = recognize(table, &self.model, listed, stored, rules)?;
+        let Recognized { files, gone } =
+            recognize(table, Some(&self.model), listed, stored, rules)?;
         let all_seen: Vec<_> = files.iter().map(|(file, _)| seen(file)).collect();
         let rotated = files[count..].iter().map(|(file, _)| file.path.clone()).collect();
 

@@ -66,9 +66,17 @@ struct Column {
 
 impl TableSource {
     /// Lists the files at `path`, which is relative to `base`.
-    pub fn open(table: &Table, base: &Path, path: &Path) -> Result<Self, Error> {
+    pub fn open(
+        table: &Table,
+        base: &Path,
+        path: &Path,
+        may_be_empty: bool,
+    ) -> Result<Self, Error> {
         let options = &table.options;
-        let (files, format) = list(&table.name, options, base, path)?;
+        let (files, format) = match list(&table.name, options, base, path) {
+            Err(Error::NoFiles(_)) if may_be_empty => (Vec::new(), TableFormat::Csv),
+            listed => listed?,
+        };
         let folders = Folders::new(base, path);
         let is_within = |field: &&Field| {
             files.first().is_none_or(|file| folders.value(file, field.name()).is_none())

@@ -1,0 +1,96 @@
+//! Finds the logs that rotation has moved out of a table's path.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::InputFile;
+use super::identity::absolute;
+use super::position::FileState;
+use crate::runtime::Error;
+
+/// The files beside a table's own.
+pub(super) struct Neighbours<'a> {
+    /// One of the table's files, to make others like it.
+    model: Option<&'a InputFile>,
+    /// The absolute paths of the table's files, and of those found since.
+    taken: HashSet<String>,
+    by_folder: HashMap<PathBuf, Vec<PathBuf>>,
+}
+
+impl<'a> Neighbours<'a> {
+    pub fn new(model: Option<&'a InputFile>, taken: HashSet<String>) -> Self {
+        Self { model, taken, by_folder: HashMap::new() }
+    }
+
+    /// The log that `state` has read, under whatever name it now has in its old folder.
+    pub fn take_moved(&mut self, state: &FileState) -> Result<Option<InputFile>, Error> {
+        let FileState { identity, cursor } = state;
+        let old = Path::new(&identity.path);
+        let mut files = self.beside(old, |path| {
+            is_named_after(path, old) && (cursor.rows > 0 || identity.is_same_node(path))
+        });
+        // A log comes before the archive that is being made of it.
+        files.sort_by(|a, b| (a.path != old, &a.path).cmp(&(b.path != old, &b.path)));
+        for file in files {
+            if identity.begins(&file)? {
+                self.taken.insert(absolute(&file.path));
+                return Ok(Some(file));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The logs that were both written and rotated away since `state` was taken.
+    pub fn take_unseen(
+        &mut self,
+        state: &FileState,
+        stored: &[FileState],
+    ) -> Result<Vec<InputFile>, Error> {
+        let old = Path::new(&state.identity.path);
+        let mut unseen =
+            self.beside(old, |path| is_rotation_of(path, old) && state.identity.is_older(path));
+        let plain: HashSet<PathBuf> = unseen.iter().map(|file| file.path.clone()).collect();
+        // An archive beside its own log is still being made.
+        unseen.retain(|file| !(file.is_archive() && plain.contains(&file.path.with_extension(""))));
+        for read in stored.iter().filter(|state| state.cursor.rows > 0) {
+            let were_read: Vec<bool> =
+                unseen.iter().map(|file| read.identity.begins(file)).collect::<Result<_, _>>()?;
+            let mut were_read = were_read.into_iter();
+            unseen.retain(|_| were_read.next() == Some(false));
+        }
+        self.taken.extend(unseen.iter().map(|file| absolute(&file.path)));
+        Ok(unseen)
+    }
+
+    fn beside(&mut self, old: &Path, is_wanted: impl Fn(&Path) -> bool) -> Vec<InputFile> {
+        let (Some(model), Some(folder)) = (self.model, old.parent()) else { return Vec::new() };
+        let is_free = |path: &PathBuf| !self.taken.contains(&absolute(path));
+        let paths = self.by_folder.entry(folder.to_owned()).or_insert_with(|| {
+            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            let mut paths: Vec<_> = entries.map(|entry| entry.path()).filter(is_free).collect();
+            paths.sort();
+            paths
+        });
+        let wanted = paths.iter().filter(|path| is_wanted(path) && is_free(path));
+        wanted.filter_map(|path| model.sibling(path.clone())).collect()
+    }
+}
+
+/// Whether rotation could have made the name `copy` from `original`.
+pub(super) fn is_named_after(copy: &Path, original: &Path) -> bool {
+    let stem = original.file_stem().unwrap_or_default().as_encoded_bytes();
+    copy.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(stem))
+}
+
+/// A file's name without `.gz` or `.zst`, and without the number or date that rotation appends.
+pub(super) fn original_name(name: &str) -> &str {
+    let name = name.strip_suffix(".gz").or(name.strip_suffix(".zst")).unwrap_or(name);
+    let original = name.trim_end_matches(|c: char| c.is_ascii_digit() || ".-_".contains(c));
+    if name[original.len()..].starts_with(['.', '-', '_']) { original } else { name }
+}
+
+fn is_rotation_of(copy: &Path, original: &Path) -> bool {
+    let [copy, original] = [copy, original].map(|path| path.file_name().unwrap_or_default());
+    copy != original && original == original_name(&copy.to_string_lossy())
+}
