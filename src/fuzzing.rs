@@ -1,9 +1,11 @@
 //! What must hold of the parsers for any bytes at all. The target in `fuzz/` searches for a breach.
 
 use std::io::Write;
+use std::path::Path;
 
 use crate::io::cells::Cells;
 use crate::io::csv::{Columns, CsvFiles, CsvOptions, guess_names};
+use crate::io::files;
 use crate::io::json::{self, Splitter};
 use crate::io::value::{parse_integer, with_decimal_point};
 use crate::runtime::{Cut, Error, InputFile, Records, Start};
@@ -17,7 +19,7 @@ pub fn check_parsers(bytes: &[u8]) {
 
     let mut stored = tempfile::NamedTempFile::new().expect("a temporary file");
     stored.write_all(bytes).expect("room for it");
-    let open = || InputFile::new(stored.path().to_owned(), bytes.len() as u64);
+    let open = || files::list(Path::new(""), stored.path(), None).expect("it is there").remove(0);
     let csv = CsvFiles::new(Vec::new(), CsvOptions::default(), Columns::All(names.to_vec()));
     check_blocks(&open(), |file, cut| Ok(csv.read(file, cut)?.0));
     for records in [None, Some("rows")] {

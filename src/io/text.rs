@@ -68,6 +68,22 @@ impl Lines {
         Ok(Self { buffer, text, extent, may_go_on: reach == Reach::EndForNow })
     }
 
+    /// Up to `length` bytes from `start`, which need not be whole lines.
+    pub fn read_span(file: &InputFile, start: u64, length: u64) -> Result<Self, Error> {
+        if length > 2 * RECORD_LIMIT {
+            return Err(too_long(file, start));
+        }
+        let mut buffer = Vec::new();
+        let reach = file.read_text(start, length, &mut buffer)?;
+        let end = buffer.len() - usize::from(reach != Reach::End && buffer.ends_with(b"\r"));
+        let has_mark = start == 0 && buffer.starts_with(BYTE_ORDER_MARK);
+        let text = if has_mark { BYTE_ORDER_MARK.len() } else { 0 }..end;
+        let is_last = reach != Reach::Enough;
+        let extent = Extent { start, end: start + end as u64, lines: 0, is_last };
+        buffer.extend([0; PADDING]);
+        Ok(Self { buffer, text, extent, may_go_on: reach == Reach::EndForNow })
+    }
+
     /// All that can be read so far of a file that has no header yet.
     pub fn none_yet() -> Self {
         let extent = Extent { start: 0, end: 0, lines: 0, is_last: true };

@@ -35,13 +35,8 @@ impl SqlJob {
         };
         let settings =
             PlanSettings { mode, delay: job.replaced_delay(), keep_open: job.keeps_open() };
-        let _ = &infer;
-        let mut plan = planner::plan(sql, settings, &|_, _| Err("no input is at hand".to_owned()))?;
-        let inferred = lock(&inferred).clone();
-        for table in &mut plan.tables {
-            table.options.is_inferred = inferred.contains_key(&table.name);
-        }
-        job.sql = Some((sql.to_owned(), mode, inferred));
+        let plan = planner::plan(sql, settings, &infer)?;
+        job.sql = Some((sql.to_owned(), mode, lock(&inferred).clone()));
         Ok(Self { plan, job, paths, batch_column: None })
     }
 

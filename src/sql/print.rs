@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Field};
 use serde_json::Value;
 
 use super::dataflow::{Format, print, stored_rows};
@@ -46,10 +47,13 @@ pub fn print_state(checkpoint: &Checkpoint, operator: &str, format: Format) -> R
         ))
     };
     let (sql, mode, inferred) = checkpoint.manifest.sql.as_ref().ok_or_else(unknown)?;
-    let plan =
-        planner::plan(sql, PlanSettings { mode: *mode, ..PlanSettings::default() }, &|_, _| {
-            Err("no input is at hand".to_owned())
-        });
+    let infer = |table: &str, _: &_| match inferred.get(table).map(|columns| columns.parse()) {
+        Some(Ok(DataType::Struct(columns))) => {
+            Ok(columns.iter().map(|column| Field::clone(column)).collect())
+        }
+        _ => Err("the checkpoint does not have them".to_owned()),
+    };
+    let plan = planner::plan(sql, PlanSettings { mode: *mode, ..PlanSettings::default() }, &infer);
     let plan = plan.map_err(|error| Error::Refused(error.render("the checkpoint's job")))?;
     let (schema, rows) = stored_rows(&plan.root, operator, checkpoint).ok_or_else(unknown)??;
     print(schema.fields(), &rows, format)

@@ -10,9 +10,11 @@ use super::same_name;
 use crate::io::text::{Lines, next_line, quote};
 use crate::runtime::{BadRecord, Cut, Error, InputFile, Start};
 
+const LOOK_AHEAD: u64 = 4096;
+
 /// Judges by the top of the file. A first line that is merely cut short does not make a document.
 pub(super) fn is_document(file: &InputFile) -> Result<bool, Error> {
-    let top = Lines::read(file, Cut { start: Start::Exact(0), until: 1024 })?;
+    let top = Lines::read_span(file, 0, LOOK_AHEAD)?;
     let text = top.text().trim_ascii_start();
     let (line, below) = text.split_at(next_line(text, 0).unwrap_or(text.len()));
     Ok(match (text, value_length(line)) {
@@ -35,7 +37,9 @@ pub(super) fn read(
         return Err(file.error("a JSON document can only be read in order".to_owned()));
     };
     let wanted = cut.until.saturating_sub(start) as usize;
-    let (lines, (records, bad)) = Lines::read_until(file, cut, |lines| {
+    let mut span = wanted as u64 + LOOK_AHEAD;
+    loop {
+        let mut lines = Lines::read_span(file, start, span)?;
         let mut walk = Walk { text: lines.text(), field, ..Walk::default() };
         let (length, count) = walk.run(wanted, lines.is_final());
         let Walk { mut records, mut bad, .. } = walk;
@@ -47,10 +51,10 @@ pub(super) fn read(
         if length > 0 || is_whole {
             lines.shorten(length);
             lines.extent.is_last = is_whole;
+            return Ok((lines, records, bad));
         }
-        Ok((length > 0 || is_whole).then_some((records, bad)))
-    })?;
-    Ok((lines, records, bad))
+        span *= 2;
+    }
 }
 
 #[derive(Default)]
