@@ -30,6 +30,8 @@
 //!
 //! The default features add SQL jobs and the command line. Without them, this is the library alone.
 
+// Only SQL uses some of the readers and operators. The full build still finds what is truly unused.
+#![cfg_attr(not(feature = "sql"), allow(dead_code, unused_imports))]
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
 

@@ -66,7 +66,7 @@ pub struct Joined<'scope, K, L: Row, R: Row> {
     left: (Events<'scope, L>, KeyOf<L, K>),
     right: (Events<'scope, R>, KeyOf<R, K>),
     range: Option<(Duration, Duration)>,
-    condition: Option<Box<dyn Fn(&L, &R) -> bool>>,
+    condition: Option<Condition<L, R>>,
 }
 
 impl<'scope, K: Storable + Data + Hash, L: JoinRow, R: JoinRow> Joined<'scope, K, L, R> {
@@ -189,7 +189,9 @@ impl<D: JoinRow, K: Storable + Data + Hash> JoinInput for Input<D, K> {
     }
 }
 
-struct Pairs<L, R>(Option<Box<dyn Fn(&L, &R) -> bool>>);
+type Condition<L, R> = Box<dyn Fn(&L, &R) -> bool>;
+
+struct Pairs<L, R>(Option<Condition<L, R>>);
 
 impl<L: Row, R: Row> Pairing<Vec<L>, Vec<R>> for Pairs<L, R> {
     type Output = Vec<(Option<L>, Option<R>)>;

@@ -14,6 +14,8 @@ use crate::runtime::{Block, Error, Meaning, Mode, meaning};
 use crate::state::{Entries, SegmentTrace, Storable};
 use crate::time::{Calendar, Window, Windows};
 
+type Planned<'a, D, KeyOf, F, ValueOf> = Aggregate<'a, Folding<D, KeyOf, F, ValueOf>>;
+
 /// By key, each open window and its result so far.
 pub type RunningResults<'scope, K, O> = Arranged<'scope, TraceAgent<SegmentTrace<K, (Window, O)>>>;
 
@@ -80,7 +82,7 @@ impl<'scope, D: Row, K: Storable + Data + Hash, KeyOf: Fn(&D) -> K + 'static>
         fold: F,
         grouping: Grouping,
         value: ValueOf,
-    ) -> (Events<'scope, D>, Aggregate<'_, Folding<D, KeyOf, F, ValueOf>>) {
+    ) -> (Events<'scope, D>, Planned<'_, D, KeyOf, F, ValueOf>) {
         let Self { events, key, mode } = self;
         events.require_final_rows(name);
         if grouping != Grouping::Whole {

@@ -12,7 +12,7 @@ use crate::runtime::{
     meaning,
 };
 use crate::state::{
-    Arrangement, Column, Entries, Found, Groups, Keys, Lifetime, Persistent, States, all_rows,
+    Arrangement, Entries, Found, Groups, Keys, Lifetime, Persistent, States, all_rows,
 };
 use crate::time::{NO_TIME, Time, Timestamp};
 
@@ -150,10 +150,13 @@ fn merge<K: Keys, S: States>(spans: &Spans<K, S>) -> (Spans<K, S>, Vec<u32>) {
     (merged, sessions)
 }
 
+/// Each session's other bound, and its aggregates.
+type Bounded<States> = (Vec<i64>, States);
+
 /// Owns the open sessions of some keys.
 struct Owner<A: SessionAggregation> {
     aggregation: Rc<A>,
-    state: Arrangement<A::Keys, (Vec<i64>, A::States), Option<Timestamp>>,
+    state: Arrangement<A::Keys, Bounded<A::States>, Option<Timestamp>>,
     received: Vec<Spans<A::Keys, A::States>>,
     mode: Mode,
     monitor: Monitor,

@@ -19,9 +19,11 @@ use crate::time::{Duration, END_OF_TIME, NO_TIME, Time};
 
 const BLOCK_ROWS: usize = 4096;
 
+type TimeOf<D> = Rc<dyn Fn(&D) -> i64>;
+
 /// Where a collection's rows get their event time and their watermark.
 pub(crate) struct Stamping<D> {
-    pub time: Option<Rc<dyn Fn(&D) -> i64>>,
+    pub time: Option<TimeOf<D>>,
     /// With a delay the watermark follows the highest time so far, as in Spark. Without one it is
     /// the collection's own frontier.
     pub delay: Option<Duration>,

@@ -35,4 +35,4 @@ pub use output::{Reason, Reject};
 pub use report::{BatchReport, Stray, Summary};
 pub use scope::JobScope;
 pub(crate) use stage::{Stage, add_stage};
-pub(crate) use stateful::{Addressed, Meaning, Stateful, add_stateful, meaning, send};
+pub(crate) use stateful::{Addressed, Meaning, Outbox, Stateful, add_stateful, meaning, send};

@@ -20,6 +20,9 @@ use crate::time::Time;
 /// A message, and the worker that it is for.
 pub(crate) type Addressed<M> = (u64, M);
 
+/// Messages that have yet to be sent to their workers.
+pub(crate) type Outbox<'scope, M> = Stream<'scope, Time, Vec<Addressed<M>>>;
+
 /// What an operator's state means, aspect by aspect. A checkpoint resumes only if none has changed,
 /// so the wording is part of the stored format.
 pub(crate) type Meaning = std::collections::BTreeMap<String, String>;
@@ -41,7 +44,7 @@ pub(crate) trait Stateful: Stage<Input: Storable> {
 
 /// Delivers each message to its worker.
 pub(crate) fn send<'scope, M: Storable>(
-    messages: Stream<'scope, Time, Vec<Addressed<M>>>,
+    messages: Outbox<'scope, M>,
 ) -> Stream<'scope, Time, Vec<M>> {
     messages
         .map(|(worker, message)| (worker, OnWire(message)))
@@ -50,7 +53,7 @@ pub(crate) fn send<'scope, M: Storable>(
 }
 
 pub(crate) fn add_stateful<'scope, S: Stateful>(
-    input: Stream<'scope, Time, Vec<Addressed<S::Input>>>,
+    input: Outbox<'scope, S::Input>,
     name: &str,
     meaning: Meaning,
     monitor: &Monitor,
@@ -87,7 +90,7 @@ fn restore<'scope, S: Stateful>(
     name: &str,
     monitor: &Monitor,
     built: Built<S>,
-) -> Stream<'scope, Time, Vec<Addressed<Delivery<S::Input>>>> {
+) -> Outbox<'scope, Delivery<S::Input>> {
     let (name, monitor, worker, workers) =
         (name.to_owned(), monitor.clone(), scope.index(), scope.peers());
     source::<_, CapacityContainerBuilder<_>, _, _>(scope, "restore", move |capability, _| {

@@ -18,7 +18,8 @@ const FORMAT: &str = "tests/checkpoints/1";
 
 fn copy(from: &Path, to: &Path) {
     if from.is_file() {
-        return drop(fs::copy(from, to).unwrap());
+        fs::copy(from, to).unwrap();
+        return;
     }
     fs::create_dir_all(to).unwrap();
     fs::read_dir(from)

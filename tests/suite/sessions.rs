@@ -24,7 +24,7 @@ pub fn merge_into(sessions: &mut Vec<Session>, mut new: Session) {
 /// Some cases have a fixed gap, and some no key.
 fn shape(case: &mut Case) -> (bool, bool) {
     case.query.mode = [Mode::Append, Mode::Changelog, Mode::Complete][case.seed as usize % 3];
-    (case.seed % 2 == 0, case.seed % 5 != 0)
+    (case.seed.is_multiple_of(2), !case.seed.is_multiple_of(5))
 }
 
 fn gap(is_fixed: bool, row: &Event) -> i64 {

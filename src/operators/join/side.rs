@@ -73,8 +73,8 @@ impl<I: JoinInput> Side<I> {
         };
         let null_keys = self.input.null_keys(&block.rows);
         let standing = |(row, &position): (usize, &u64)| {
-            let can_match = !null_keys.as_ref().is_some_and(|nulls| nulls[row])
-                && !(is_bounded && times[row] == NO_TIME);
+            let has_null_key = null_keys.as_ref().is_some_and(|nulls| nulls[row]);
+            let can_match = !(has_null_key || (is_bounded && times[row] == NO_TIME));
             Standing { position, matches: 0, can_match }
         };
         let standings = block.positions.iter().enumerate().map(standing).collect();
@@ -91,10 +91,12 @@ impl<I: JoinInput> Side<I> {
     }
 }
 
+type WithStandings<Stored> = (Stored, Vec<Standing>);
+
 /// One side's rows on one worker.
 pub(super) struct Half<I: JoinInput> {
     side: Rc<Side<I>>,
-    pub state: Arrangement<I::Keys, (I::Stored, Vec<Standing>), Option<Timestamp>>,
+    pub state: Arrangement<I::Keys, WithStandings<I::Stored>, Option<Timestamp>>,
     /// The open batch's insertions, and its retractions.
     pub received: [Vec<Kept<I>>; 2],
     /// The least and greatest that a partner's time is after a row's own.

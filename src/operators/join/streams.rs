@@ -12,8 +12,8 @@ use timely::dataflow::operators::Concat;
 use super::side::Half;
 use super::{JoinInput, Kept, Side};
 use crate::runtime::{
-    Block, Blocks, Error, Meaning, Monitor, Rows, Stage, Stateful, add_stateful, map_blocks,
-    meaning,
+    Block, Blocks, Error, Meaning, Monitor, Outbox, Rows, Stage, Stateful, add_stateful,
+    map_blocks, meaning,
 };
 use crate::state::Persistent;
 use crate::time::{Time, micros};
@@ -102,7 +102,7 @@ fn share_out<'scope, I: JoinInput, M: 'static>(
     side: Rc<Side<I>>,
     monitor: &Monitor,
     wrap: fn(Kept<I>) -> M,
-) -> timely::dataflow::Stream<'scope, Time, Vec<(u64, (M, bool))>> {
+) -> Outbox<'scope, (M, bool)> {
     let (operator, reporter, workers) = (name.to_owned(), monitor.clone(), blocks.scope().peers());
     map_blocks(blocks, name, monitor, move |block, now| {
         let retraction = block.retraction;

@@ -15,17 +15,16 @@ use std::rc::Rc;
 
 use differential_dataflow::Data;
 use differential_dataflow::operators::arrange::TraceAgent;
-use timely::dataflow::Stream;
 
 pub(crate) use self::grouping::Grouping;
 use self::grouping::Schedule;
 use self::{append::Append, combine::Combine, totals::Totals};
 use crate::runtime::{
-    Addressed, Block, Blocks, Error, Meaning, Mode, Monitor, Origin, Rows, add_stage, add_stateful,
+    Block, Blocks, Error, Meaning, Mode, Monitor, Origin, Outbox, Rows, add_stage, add_stateful,
     meaning,
 };
 use crate::state::{Arrangement, Entries, Groups, Keys, Presenter, SegmentTrace, States};
-use crate::time::{END_OF_TIME, Time};
+use crate::time::END_OF_TIME;
 
 pub(super) const OUTPUT_ROWS: usize = 4096;
 
@@ -184,7 +183,7 @@ impl<A: Aggregation> Aggregate<'_, A> {
         self,
         input: Blocks<'scope, A::Input>,
         monitor: &Monitor,
-    ) -> (Stream<'scope, Time, Vec<Addressed<Partials<A>>>>, Emitter<A>) {
+    ) -> (Outbox<'scope, Partials<A>>, Emitter<A>) {
         let schedule = self.schedule();
         let Self { name, aggregation, grouping, mode, takes_retractions, .. } = self;
         if let Grouping::Windows(windows) = grouping {

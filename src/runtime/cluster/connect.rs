@@ -103,7 +103,7 @@ pub(super) fn mesh(cluster: &Cluster, job: &Job) -> Result<Vec<Option<(Link, Lin
             let (greeted, hello, greeting) =
                 (greeted.clone(), hello.clone(), Arc::clone(&greetings));
             thread::spawn(move || {
-                let _ = greet(socket, &key, &hello, false).map(|caller| greeted.send(caller));
+                let _ = greet(socket, &key, &hello, false).map(|caller| greeted.send(caller).ok());
                 drop(greeting);
             });
         }

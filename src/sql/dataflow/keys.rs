@@ -97,7 +97,7 @@ impl Column for PackedKeys {
             self.len += rows.len();
         } else {
             for &row in rows {
-                if other.head(row as usize).iter().any(|&word| word == SEE_TAIL) {
+                if other.head(row as usize).contains(&SEE_TAIL) {
                     self.push_tail(self.len, other.tail(row as usize));
                 }
                 self.len += 1;
@@ -199,7 +199,7 @@ impl PackedKeys {
             (self.heads.as_chunks::<WIDTH>().0, other.heads.as_chunks::<WIDTH>().0);
         for ((row, other_row), agree) in pairs.zip(agree) {
             *agree &= ours[row] == theirs[other_row];
-            if theirs[other_row].iter().any(|&word| word == SEE_TAIL) {
+            if theirs[other_row].contains(&SEE_TAIL) {
                 *agree &= self.tail(row) == other.tail(other_row);
             }
         }
