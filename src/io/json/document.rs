@@ -28,11 +28,9 @@ pub(super) fn is_document(file: &InputFile) -> Result<bool, Error> {
 }
 
 /// A block's text, where its records lie, and those of them that are known to be no rows.
-pub(super) fn read(
-    file: &InputFile,
-    cut: Cut,
-    field: Option<&str>,
-) -> Result<(Lines, Vec<Range<usize>>, Vec<BadRecord>), Error> {
+type Block = (Lines, Vec<Range<usize>>, Vec<BadRecord>);
+
+pub(super) fn read(file: &InputFile, cut: Cut, field: Option<&str>) -> Result<Block, Error> {
     let (Start::Exact(start) | Start::Guess(start @ 0)) = cut.start else {
         return Err(file.error("a JSON document can only be read in order".to_owned()));
     };
