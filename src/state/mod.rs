@@ -7,6 +7,7 @@ pub(crate) mod durable;
 mod entries;
 mod groups;
 mod index;
+mod moments;
 mod pack;
 mod persist;
 mod segment;

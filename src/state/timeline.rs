@@ -1,23 +1,15 @@
 //! Finding a key's entries by time, for operators that keep many under one key.
 
-use std::collections::{BTreeSet, hash_map::Entry};
 use std::hash::{BuildHasher, Hasher};
 use std::ops::RangeInclusive;
 
 use differential_dataflow::Data;
 use foldhash::{HashMap, fast::RandomState};
 
+use super::moments::{Moment, Moments};
 use super::{Arrangement, Column, Entries, Keys, all_rows};
 
 const SLACK: usize = 4096;
-
-/// An entry's time and number.
-type Moment = (i64, u32);
-
-enum Moments {
-    One(Moment),
-    Many(BTreeSet<Moment>),
-}
 
 /// By the hash of a key. Expired entries stay until they outnumber the rest.
 #[derive(Default)]
@@ -37,7 +29,7 @@ impl Timeline {
 
     pub fn bytes(&self) -> usize {
         self.by_key.capacity() * size_of::<(u64, Moments)>()
-            + (self.len - self.by_key.len()) * size_of::<Moment>()
+            + self.len.saturating_sub(self.by_key.len()) * size_of::<Moment>()
     }
 
     fn hashes(&self, keys: &impl Keys, rows: &[u32]) -> Vec<u64> {
@@ -48,25 +40,11 @@ impl Timeline {
         hashes
     }
 
-    fn insert(&mut self, hash: u64, moment: Moment) {
-        self.len += 1;
-        match self.by_key.entry(hash) {
-            Entry::Vacant(slot) => _ = slot.insert(Moments::One(moment)),
-            Entry::Occupied(mut slot) => match slot.get_mut() {
-                Moments::Many(moments) => _ = moments.insert(moment),
-                &mut Moments::One(first) => _ = slot.insert(Moments::Many([first, moment].into())),
-            },
-        }
-    }
-
-    fn remove(&mut self, hash: u64, moment: Moment) {
-        let Entry::Occupied(mut slot) = self.by_key.entry(hash) else { return };
-        self.len -= 1;
-        if !matches!(slot.get_mut(), Moments::Many(moments) if moments.len() > 1) {
-            slot.remove();
-        } else if let Moments::Many(moments) = slot.get_mut() {
-            moments.remove(&moment);
-        }
+    fn edit(&mut self, hash: u64, edit: impl FnOnce(&mut Moments)) {
+        let moments = self.by_key.entry(hash).or_default();
+        self.len -= moments.len();
+        edit(moments);
+        self.len += moments.len();
     }
 }
 
@@ -76,6 +54,13 @@ pub(crate) struct Found {
     segment: u32,
     row: u32,
     hash: u64,
+}
+
+impl Found {
+    /// Rises with where the entry is stored.
+    pub fn place(&self) -> u64 {
+        u64::from(self.segment) << 32 | u64::from(self.row)
+    }
 }
 
 /// Looks up the keys of one column in an arrangement.
@@ -94,14 +79,8 @@ impl<'a, K: Keys, V: Column, P: Data> Search<'a, K, V, P> {
         times: RangeInclusive<i64>,
     ) -> impl Iterator<Item = (Found, &'a Entries<K, V>, usize)> {
         let (state, hash) = (self.arrangement, self.hashes[row]);
-        let (one, many) = match state.timeline.by_key.get(&hash).filter(|_| !times.is_empty()) {
-            Some(Moments::One(moment)) => (times.contains(&moment.0).then_some(moment), None),
-            Some(Moments::Many(moments)) => {
-                (None, Some(moments.range((*times.start(), 0)..=(*times.end(), u32::MAX))))
-            }
-            None => (None, None),
-        };
-        one.into_iter().chain(many.into_iter().flatten()).filter_map(move |&(time, number)| {
+        let mut moments = state.timeline.by_key.get(&hash).map(|moments| moments.within(times));
+        std::iter::from_fn(move || moments.as_mut()?.next()).filter_map(move |(time, number)| {
             let (segment, stored_row) =
                 state.locate(number).filter(|_| !state.lifetime.is_over(time, state.now.inner))?;
             let entries = &state.held[segment].segment.entries;
@@ -114,7 +93,7 @@ impl<'a, K: Keys, V: Column, P: Data> Search<'a, K, V, P> {
 impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
     /// Brings the timeline up to date with what has been inserted. Searches need that first.
     pub fn index_by_time(&mut self) {
-        if self.timeline.len > 3 * self.rows() + SLACK {
+        if self.timeline.len.max(self.timeline.by_key.len()) > 3 * self.rows() + SLACK {
             self.timeline.clear();
         }
         let unindexed = self
@@ -131,10 +110,9 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
                 Vec::from_iter(held.live_rows(self.lifetime, self.now.inner)),
             );
             for (&row, hash) in rows.iter().zip(self.timeline.hashes(&entries.keys, &rows)) {
-                self.timeline.insert(
-                    hash,
-                    (entries.times[row as usize], held.first_number.wrapping_add(row)),
-                );
+                let moment = (entries.times[row as usize], held.first_number.wrapping_add(row));
+                let is_over = |time| self.lifetime.is_over(time, self.now.inner);
+                self.timeline.edit(hash, |moments| moments.insert(moment, is_over));
             }
         }
     }
@@ -159,10 +137,9 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
         for &Found { segment, row, hash } in found {
             let held = &mut self.held[segment as usize];
             held.supersede(&[row]);
-            self.timeline.remove(
-                hash,
-                (held.segment.entries.times[row as usize], held.first_number.wrapping_add(row)),
-            );
+            let time = held.segment.entries.times[row as usize];
+            let moment = (time, held.first_number.wrapping_add(row));
+            self.timeline.edit(hash, |moments| moments.remove(moment));
         }
     }
 

@@ -3,17 +3,18 @@
 //! A row is late when its span ends at or before the watermark. In append mode a session comes out,
 //! and is freed, when the watermark reaches its end.
 
+mod merging;
+
 use std::rc::Rc;
 
+use self::merging::Merging;
 use super::lateness::{Cutoffs, refuse_retraction, screen};
 use super::window::{Aggregation, OUTPUT_ROWS, result_block};
 use crate::runtime::{
     Block, Blocks, Error, Meaning, Mode, Monitor, Stage, Stateful, add_stateful, map_blocks,
     meaning,
 };
-use crate::state::{
-    Arrangement, Entries, Found, Groups, Keys, Lifetime, Persistent, States, all_rows,
-};
+use crate::state::{Arrangement, Entries, Found, Lifetime, Persistent, States, all_rows};
 use crate::time::{NO_TIME, Time, Timestamp};
 
 /// Each with its end as its time, and its start beside its accumulators.
@@ -64,7 +65,7 @@ impl<A: SessionAggregation> Sessions<'_, A> {
             let mut spans = spans_of(&*adder, block, cutoffs, (&reporter, now))?;
             // Merging before the exchange pays only while a block has several rows of each session.
             if blocks_to_pass == 0 {
-                let (merged, _) = merge(&spans);
+                let merged = Merging::of(&spans).gather(&spans);
                 blocks_to_pass = if merged.len() * 2 > spans.len() { 32 } else { 0 };
                 spans = merged;
             } else {
@@ -110,46 +111,6 @@ fn spans_of<A: SessionAggregation>(
     })
 }
 
-/// The sessions that `spans` make, and for each span the row of its session.
-fn merge<K: Keys, S: States>(spans: &Spans<K, S>) -> (Spans<K, S>, Vec<u32>) {
-    let (rows, (starts, states)) = (all_rows(spans.len()), &spans.values);
-    let mut numbering = Groups::numbering(&spans.keys);
-    let keys = numbering.find_or_add(&spans.keys, &rows, &vec![0; spans.len()]);
-
-    // A counting sort by key leaves only short, nearly ordered runs to sort by start.
-    let mut ends_of_runs = vec![0; numbering.len()];
-    keys.iter().for_each(|&key| ends_of_runs[key as usize] += 1);
-    ends_of_runs.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));
-    let mut sorted = vec![(0, 0, 0); spans.len()];
-    for (row, &key) in keys.iter().enumerate() {
-        sorted[ends_of_runs[key as usize]] = (starts[row], spans.times[row], row as u32);
-        ends_of_runs[key as usize] += 1;
-    }
-
-    let (mut merged, mut first_rows, mut sessions) =
-        (spans.emptied(), Vec::new(), vec![0; spans.len()]);
-    let mut from = 0;
-    for to in ends_of_runs {
-        let run = &mut sorted[std::mem::replace(&mut from, to)..to];
-        run.sort_unstable_by_key(|&(start, ..)| start);
-        for (index, &(start, end, row)) in run.iter().enumerate() {
-            match merged.times.last_mut() {
-                Some(open_end) if index > 0 && start <= *open_end => *open_end = end.max(*open_end),
-                _ => {
-                    first_rows.push(row);
-                    merged.values.0.push(start);
-                    merged.times.push(end);
-                }
-            }
-            sessions[row as usize] = first_rows.len() as u32 - 1;
-        }
-    }
-    merged.keys.extend_from(&spans.keys, &first_rows);
-    merged.values.1.grow(first_rows.len());
-    merged.values.1.merge_from(&sessions, states, &rows);
-    (merged, sessions)
-}
-
 /// Each session's other bound, and its aggregates.
 type Bounded<States> = (Vec<i64>, States);
 
@@ -169,30 +130,29 @@ impl<A: SessionAggregation> Owner<A> {
         spans: &Spans<A::Keys, A::States>,
         output: &mut Vec<Block<A::Bounded>>,
     ) -> Result<(), Error> {
-        let (mut new, _) = merge(spans);
+        let mut merging = Merging::of(spans);
         self.state.index_by_time();
-        let search = self.state.search(&new.keys, new.len());
-        // A key's sessions do not overlap, so in order of end they are in order of start too.
-        let touched = |row: usize| {
-            let (start, end) = (new.values.0[row], new.times[row]);
-            search
-                .find(row, start..=i64::MAX)
-                .take_while(move |(_, old, at)| old.values.0[*at] <= end)
-                .map(|(found, ..)| found)
-        };
-        let mut touched: Vec<Found> = (0..new.len()).flat_map(touched).collect();
-        touched.sort_unstable();
-        touched.dedup();
+        let search = self.state.search(&spans.keys, spans.len());
+        let mut touched: Vec<(Found, u32)> = Vec::new();
+        for ((&key, &start), &end) in merging.keys.iter().zip(&merging.starts).zip(&merging.ends) {
+            // A key's sessions do not overlap, so in order of end they are in order of start too.
+            let later = search.find(merging.key_rows[key as usize] as usize, start..=i64::MAX);
+            for (found, ..) in later.take_while(|(_, old, at)| old.values.0[*at] <= end) {
+                if touched.last() != Some(&(found, key)) {
+                    touched.push((found, key));
+                }
+            }
+        }
+        touched.sort_unstable_by_key(|(found, _)| found.place());
+        let (touched, keys): (Vec<Found>, Vec<u32>) = touched.into_iter().unzip();
         let old = self.state.gather(&touched);
         self.state.remove(&touched);
 
-        let (first_old, mut successors) = (new.len(), Vec::new());
-        if !old.is_empty() {
-            new.extend_from(&old, &all_rows(old.len()));
-            (new, successors) = merge(&new);
-        }
+        let successors = merging.add(&keys, &old.values.0, &old.times);
+        let mut new = merging.gather(spans);
+        new.values.1.merge_from(&successors, &old.values.1, &all_rows(old.len()));
         if self.mode == Mode::Changelog {
-            self.emit_changes(&old, &new, successors.get(first_old..).unwrap_or_default(), output)?;
+            self.emit_changes(&old, &new, &successors, output)?;
         }
         self.state.insert(new, None);
         Ok(())
