@@ -178,7 +178,7 @@ fn find_renamed<'a>(
 }
 
 /// Whether `file` is the copy of a log that was then emptied, made before the last rows that were read.
-fn is_short_copy(FileState { identity, cursor }: &FileState, file: &InputFile) -> bool {
+pub(super) fn is_short_copy(FileState { identity, cursor }: &FileState, file: &InputFile) -> bool {
     let old = Path::new(&identity.path);
     is_named_after(&file.path, old)
         && file.bytes < identity.content.length

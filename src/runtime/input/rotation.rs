@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::InputFile;
 use super::identity::absolute;
 use super::position::FileState;
+use super::recognize::is_short_copy;
 use crate::runtime::Error;
 
 /// The files beside a table's own.
@@ -54,6 +55,7 @@ impl<'a> Neighbours<'a> {
         // An archive beside its own log is still being made.
         unseen.retain(|file| !(file.is_archive() && plain.contains(&file.path.with_extension(""))));
         for read in stored.iter().filter(|state| state.cursor.rows > 0) {
+            unseen.retain(|file| !is_short_copy(read, file));
             let were_read: Vec<bool> =
                 unseen.iter().map(|file| read.identity.begins(file)).collect::<Result<_, _>>()?;
             let mut were_read = were_read.into_iter();
