@@ -35,7 +35,8 @@ impl<'scope, D: Row + Serialize> Events<'scope, D> {
     /// and a changelog gets `_batch` and `_diff`.
     pub fn write(self, job: &JobScope<'scope>, output: Output) {
         let Output { destination, is_json } = output;
-        let (mode, batch_column) = (self.mode, job.batch_column(self.mode));
+        let (mode, batch_column) =
+            (self.mode, job.batch_column(self.mode, destination.is_regular_file()));
         let format = move |block: &Block<Vec<D>>, batch: u64| {
             if block.retraction && !mode.has_retractions() {
                 return Err(Error::Retraction {

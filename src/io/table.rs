@@ -31,6 +31,40 @@ impl TableSink {
     pub fn new(text: Box<dyn Sink>) -> Self {
         Self { text, widths: Vec::new() }
     }
+
+    fn align(&mut self, header: &[u8], pieces: &[&[u8]]) -> String {
+        let (header, rows) = (String::from_utf8_lossy(header), pieces.concat());
+        let (header, rows) = (header.trim_end_matches('\n'), String::from_utf8_lossy(&rows));
+        let is_right: Vec<bool> = header
+            .split(char::from(CELL_END))
+            .map(|name| name.starts_with(char::from(RIGHT_ALIGNED)))
+            .collect();
+        let before = self.widths.clone();
+        self.widths.resize(is_right.len(), 0);
+        for line in rows.lines().chain([header]) {
+            for (width, cell) in self.widths.iter_mut().zip(cells(line)) {
+                *width = cell.width().min(WIDEST_PADDING).max(*width);
+            }
+        }
+
+        let mut table = String::new();
+        let rule: Vec<String> = self.widths.iter().map(|&width| "-".repeat(width)).collect();
+        let rule = rule.join(&char::from(CELL_END).to_string());
+        let top = (self.widths != before).then_some([header, &rule]).into_iter().flatten();
+        for line in top.chain(rows.lines()) {
+            for (column, cell) in cells(line).enumerate() {
+                let padding = " ".repeat(self.widths[column].saturating_sub(cell.width()));
+                let is_last = column + 1 == is_right.len();
+                table.extend(match (is_right[column], is_last) {
+                    (true, _) => [&padding, cell],
+                    (false, false) => [cell, &padding],
+                    (false, true) => [cell, ""],
+                });
+                table.push_str(if is_last { "\n" } else { "  " });
+            }
+        }
+        table
+    }
 }
 
 fn cells(line: &str) -> impl Iterator<Item = &str> {
@@ -74,42 +108,19 @@ impl Sink for TableSink {
         self.text.publish()
     }
 
-    fn is_shared_by_processes(&self) -> bool {
-        self.text.is_shared_by_processes()
+    fn is_one_file(&self) -> bool {
+        self.text.is_one_file()
     }
 
     fn write(&mut self, batch: u64, header: &[u8], pieces: &[&[u8]]) -> Result<(), Error> {
-        let (header, rows) = (String::from_utf8_lossy(header), pieces.concat());
-        let (header, rows) = (header.trim_end_matches('\n'), String::from_utf8_lossy(&rows));
-        let is_right: Vec<bool> = header
-            .split(char::from(CELL_END))
-            .map(|name| name.starts_with(char::from(RIGHT_ALIGNED)))
-            .collect();
-        let before = self.widths.clone();
-        self.widths.resize(is_right.len(), 0);
-        for line in rows.lines().chain([header]) {
-            for (width, cell) in self.widths.iter_mut().zip(cells(line)) {
-                *width = cell.width().min(WIDEST_PADDING).max(*width);
-            }
-        }
-
-        let mut table = String::new();
-        let rule: Vec<String> = self.widths.iter().map(|&width| "-".repeat(width)).collect();
-        let rule = rule.join(&char::from(CELL_END).to_string());
-        let top = (self.widths != before).then_some([header, &rule]).into_iter().flatten();
-        for line in top.chain(rows.lines()) {
-            for (column, cell) in cells(line).enumerate() {
-                let padding = " ".repeat(self.widths[column].saturating_sub(cell.width()));
-                let is_last = column + 1 == is_right.len();
-                table.extend(match (is_right[column], is_last) {
-                    (true, _) => [&padding, cell],
-                    (false, false) => [cell, &padding],
-                    (false, true) => [cell, ""],
-                });
-                table.push_str(if is_last { "\n" } else { "  " });
-            }
-        }
+        let table = self.align(header, pieces);
         self.text.write(batch, &[], &[table.as_bytes()])
+    }
+
+    fn replace(&mut self, batch: u64, header: &[u8], pieces: &[&[u8]]) -> Result<(), Error> {
+        self.widths.clear();
+        let table = self.align(header, pieces);
+        self.text.replace(batch, &[], &[table.as_bytes()])
     }
 
     fn finish(&mut self, header: &[u8]) -> Result<(), Error> {

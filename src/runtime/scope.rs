@@ -58,7 +58,8 @@ pub struct JobScope<'scope> {
     scope: Scope<'scope, Time>,
     monitor: Monitor,
     replaced_delay: Option<Duration>,
-    every_table: Cell<bool>,
+    every_table: bool,
+    is_live: Cell<bool>,
     declarations: Arc<Mutex<Declarations>>,
     inputs: RefCell<Vec<Input>>,
     output_count: Cell<usize>,
@@ -75,7 +76,8 @@ impl<'scope> JobScope<'scope> {
             scope,
             monitor: monitor.clone(),
             replaced_delay: job.replaced_delay(),
-            every_table: Cell::new(job.every_table || job.follow),
+            every_table: job.every_table,
+            is_live: Cell::new(job.follow),
             declarations: Arc::clone(declarations),
             inputs: RefCell::default(),
             output_count: Cell::default(),
@@ -101,9 +103,11 @@ impl<'scope> JobScope<'scope> {
         self.replaced_delay.unwrap_or(declared)
     }
 
-    /// Whether rows in `mode` must say their batch, so as not to be counted twice.
-    pub(crate) fn batch_column(&self, mode: Mode) -> bool {
-        mode != Mode::Append && (mode != Mode::Complete || self.every_table.get())
+    /// Whether rows in `mode` must say their batch, so as not to be counted twice. A file need keep
+    /// only the latest of live input's tables.
+    pub(crate) fn batch_column(&self, mode: Mode, is_file: bool) -> bool {
+        let has_many_tables = self.every_table || (self.is_live.get() && !is_file);
+        mode != Mode::Append && (mode != Mode::Complete || has_many_tables)
     }
 
     /// All tables share one clock: they hold a batch's stamp, then move on together.
@@ -116,7 +120,7 @@ impl<'scope> JobScope<'scope> {
         settings: TableSettings,
     ) -> Blocks<'scope, S::Rows> {
         self.monitor.check_delay(settings.delay.unwrap_or_default());
-        self.every_table.update(|every| every || source.files().iter().any(InputFile::is_pipe));
+        self.is_live.update(|is_live| is_live || source.files().iter().any(InputFile::is_pipe));
         let mut inputs = self.inputs.borrow_mut();
         let tables = &mut lock(&self.declarations).tables;
         if tables.len() == inputs.len() {
@@ -151,7 +155,8 @@ impl<'scope> JobScope<'scope> {
         let number = self.output_count.replace(self.output_count.get() + 1);
         let outputs = &mut lock(&self.declarations).outputs;
         if outputs.len() == number {
-            let replaces_table = !self.batch_column(mode) && mode == Mode::Complete;
+            let replaces_table =
+                !self.batch_column(mode, sink.is_one_file()) && mode == Mode::Complete;
             outputs.push(Output { sink, header, shape, replaces_table, tray: Tray::default() });
         }
         let tray = Arc::clone(&outputs[number].tray);

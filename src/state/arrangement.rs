@@ -22,7 +22,7 @@ use super::{Column, Entries, Keys, Lifetime, SegmentBatch, SegmentTrace};
 use crate::time::{self, END_OF_TIME, NO_TIME, Time};
 
 /// Waste of fewer entries than this is not worth a merge.
-const SLACK: usize = 1024;
+const SLACK: usize = 512;
 const MERGED_SEGMENT_ROWS: usize = 1 << 16;
 
 /// Gives the value that stock operators see beside each entry's key.

@@ -189,6 +189,17 @@ fn complete_mode_emits_each_batch_and_a_quiet_job_has_no_batches() {
 }
 
 #[test]
+fn complete_mode_keeps_only_the_latest_table_in_a_file() {
+    let scratch = job("path = '-'", "SELECT count(*) AS n FROM events");
+    let mut run = Running::start(&scratch, "--mode complete --output out.csv");
+    run.send(log(0..2)).shows("out.csv", "n\n2\n");
+    run.send(rows(2..3)).shows("out.csv", "n\n3\n");
+    drop(run.child.stdin.take());
+    assert!(run.child.wait().unwrap().success());
+    assert_eq!(scratch.read("out.csv"), "n\n3\n");
+}
+
+#[test]
 fn following_finds_new_files_and_appended_rows() {
     for output in ["out.csv", "out/"] {
         let scratch = job("path = 'in'", ALL);

@@ -87,6 +87,15 @@ impl Sink for FileSink {
         self.journal.append(&[&[header], pieces].concat()).map_err(Error::io(&self.path))
     }
 
+    fn replace(&mut self, _: u64, header: &[u8], pieces: &[&[u8]]) -> Result<(), Error> {
+        let replace = || {
+            let hidden = self.hide()?;
+            fs::write(&hidden, [&[header], pieces].concat().concat())?;
+            hidden.persist(self.target()).map_err(|error| error.error)
+        };
+        replace().map_err(Error::io(&self.path))
+    }
+
     fn prepare(&mut self) -> Result<OutputState, Error> {
         if self.is_durable {
             self.journal.sync().map_err(Error::io(&self.path))
@@ -102,7 +111,7 @@ impl Sink for FileSink {
             .map_err(|error| Error::Io { path: self.path.clone(), source: error.error })
     }
 
-    fn is_shared_by_processes(&self) -> bool {
+    fn is_one_file(&self) -> bool {
         true
     }
 }

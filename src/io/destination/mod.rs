@@ -31,16 +31,22 @@ impl<P: AsRef<Path>> From<P> for Destination {
 }
 
 impl Destination {
+    pub(crate) fn is_regular_file(&self) -> bool {
+        matches!(self, Self::File(path) if !is_device(path))
+    }
+
     /// A sink for text. Part files get the `extension`.
     pub(crate) fn into_sink(self, extension: &'static str) -> Box<dyn Sink> {
         match self {
             Self::Stdout => Box::new(stream::StreamSink::new(None)),
-            // A device or a pipe cannot be replaced or cut back, only written to.
-            Self::File(path) if path.exists() && !path.is_file() && !path.is_dir() => {
-                Box::new(stream::StreamSink::new(Some(path)))
-            }
+            Self::File(path) if is_device(&path) => Box::new(stream::StreamSink::new(Some(path))),
             Self::File(path) => Box::new(file::FileSink::new(path)),
             Self::Folder(path) => Box::new(folder::FolderSink::new(path, extension)),
         }
     }
+}
+
+/// A device or a pipe cannot be replaced or cut back, only written to.
+fn is_device(path: &Path) -> bool {
+    path.exists() && !path.is_file() && !path.is_dir()
 }

@@ -191,8 +191,11 @@ impl<'job> Ledger<'job> {
             if let Some(header) = blocks.iter_mut().find_map(|block| block.header.take()) {
                 output.header = header;
             }
-            if !blocks.is_empty() {
-                output.sink.write(end.batch, &output.header, &Formatted::interleave(&blocks))?;
+            let pieces = Formatted::interleave(&blocks);
+            if output.replaces_table && self.is_live {
+                output.sink.replace(end.batch, &output.header, &pieces)?;
+            } else if !blocks.is_empty() {
+                output.sink.write(end.batch, &output.header, &pieces)?;
             }
             let rows = blocks.iter().map(|block| block.rows).sum::<u64>();
             output_rows += rows;
@@ -225,7 +228,7 @@ impl<'job> Ledger<'job> {
         if is_cut_short && has_files && self.job.checkpoint.is_none() && !self.is_live {
             return Err(Error::Interrupted);
         }
-        for output in &mut self.outputs {
+        for output in self.outputs.iter_mut().filter(|it| !(it.replaces_table && self.is_live)) {
             output.sink.finish(&output.header)?;
         }
         self.commit(None)?;

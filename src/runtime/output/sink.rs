@@ -30,6 +30,11 @@ pub(crate) trait Sink: Send + 'static {
     /// `header` goes at the top of each file.
     fn write(&mut self, batch: u64, header: &[u8], pieces: &[&[u8]]) -> Result<(), Error>;
 
+    /// Shows these rows in place of all earlier ones, if it [is one file](Self::is_one_file).
+    fn replace(&mut self, batch: u64, header: &[u8], pieces: &[&[u8]]) -> Result<(), Error> {
+        self.write(batch, header, pieces)
+    }
+
     /// There are no more rows. A result that had none still gets its header.
     fn finish(&mut self, header: &[u8]) -> Result<(), Error> {
         self.write(0, header, &[])
@@ -53,8 +58,8 @@ pub(crate) trait Sink: Send + 'static {
         false
     }
 
-    /// Whether the processes of a cluster would all write to one file.
-    fn is_shared_by_processes(&self) -> bool {
+    /// Whether it writes one regular file, which the processes of a cluster cannot share.
+    fn is_one_file(&self) -> bool {
         false
     }
 }
@@ -115,7 +120,7 @@ pub(crate) struct Output {
     pub sink: Box<dyn Sink>,
     pub header: Vec<u8>,
     pub shape: String,
-    /// Whether it gets just one whole table, which the next run's replaces.
+    /// Whether it gets just one whole table, which the next run's replaces, or on live input the next batch's.
     pub replaces_table: bool,
     pub tray: Tray,
 }
@@ -131,7 +136,7 @@ impl Output {
         let name = path.map_or_else(String::new, |path| path.display().to_string());
         let empty = OutputState { shape: self.shape.clone(), ..OutputState::empty_at(path) };
         let refuse = |why| Err(Error::Refused(why));
-        if writing.process.is_some() && self.sink.is_shared_by_processes() {
+        if writing.process.is_some() && self.sink.is_one_file() {
             return refuse(format!(
                 "processes cannot share the file {name}; name a folder, ending in /"
             ));

@@ -60,7 +60,9 @@ impl ResultOutput<'_> {
         fields: &Fields,
         mode: Mode,
     ) {
-        let batch_column = self.batch_column.or(job.batch_column(mode).then_some("_batch"));
+        let batch_column = self
+            .batch_column
+            .or(job.batch_column(mode, self.destination.is_regular_file()).then_some("_batch"));
         let extras = batch_column.into_iter().chain(mode.has_retractions().then_some("_diff"));
         let extras = extras.map(|name| Arc::new(Field::new(name, DataType::Int64, false)));
         let fields: Fields = fields.iter().cloned().chain(extras).collect();

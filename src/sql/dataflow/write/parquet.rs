@@ -248,7 +248,7 @@ impl Sink for ParquetSink {
         self.bytes.publish()
     }
 
-    fn is_shared_by_processes(&self) -> bool {
-        self.bytes.is_shared_by_processes()
+    fn is_one_file(&self) -> bool {
+        self.bytes.is_one_file()
     }
 }
