@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 /// An entry's time and number.
 pub(super) type Moment = (i64, u32);
 
-/// With its key's hash, this many fill a cache line.
-const FEW: usize = 4;
+/// Most keys have no more, and these need no allocation.
+const FEW: usize = 3;
 
 pub(super) enum Moments {
     Few { times: [i64; FEW], numbers: [u32; FEW], len: u8 },

@@ -4,17 +4,20 @@ use std::hash::{BuildHasher, Hasher};
 use std::ops::RangeInclusive;
 
 use differential_dataflow::Data;
-use foldhash::{HashMap, fast::RandomState};
+use foldhash::fast::RandomState;
 
 use super::moments::{Moment, Moments};
+use super::slots::{Probe, STRIDE, Slots, Tag};
 use super::{Arrangement, Column, Entries, Keys, all_rows};
 
 const SLACK: usize = 4096;
 
-/// By the hash of a key. Expired entries stay until they outnumber the rest.
+/// Keys with one tag share their moments. Expired entries stay until they outnumber the rest.
 #[derive(Default)]
 pub(super) struct Timeline {
-    by_key: HashMap<u64, Moments>,
+    /// Places in `by_tag`.
+    slots: Slots,
+    by_tag: Vec<Moments>,
     len: usize,
     /// The number of the first entry that is not in it yet. `None` while it is empty.
     covers: Option<u32>,
@@ -23,25 +26,61 @@ pub(super) struct Timeline {
 
 impl Timeline {
     pub fn clear(&mut self) {
-        self.by_key.clear();
+        self.slots.clear();
+        self.by_tag.clear();
         (self.len, self.covers) = (0, None);
     }
 
     pub fn bytes(&self) -> usize {
-        self.by_key.capacity() * size_of::<(u64, Moments)>()
-            + self.len.saturating_sub(self.by_key.len()) * size_of::<Moment>()
+        self.slots.bytes()
+            + self.by_tag.capacity() * size_of::<Moments>()
+            + self.len.saturating_sub(self.by_tag.len()) * size_of::<Moment>()
     }
 
-    fn hashes(&self, keys: &impl Keys, rows: &[u32]) -> Vec<u64> {
-        let mut hashes = vec![0; rows.len()];
+    fn tags(&self, keys: &impl Keys, rows: &[u32]) -> Vec<Tag> {
+        let mut tags = vec![Tag::default(); rows.len()];
         keys.hash_each(rows, &self.hasher.build_hasher(), |at, hasher| {
-            hashes[at] = hasher.finish()
+            tags[at] = Tag::of(hasher.finish())
         });
-        hashes
+        tags
     }
 
-    fn edit(&mut self, hash: u64, edit: impl FnOnce(&mut Moments)) {
-        let moments = self.by_key.entry(hash).or_default();
+    fn find(&self, tags: &[Tag]) -> Vec<Option<u32>> {
+        let mut places = vec![None; tags.len()];
+        let strides = tags.chunks(STRIDE).zip(places.chunks_mut(STRIDE));
+        for (tags, places) in strides.filter(|_| !self.by_tag.is_empty()) {
+            self.slots.warm(tags);
+            for (&tag, place) in tags.iter().zip(places) {
+                if let Probe::Found { value, .. } = self.slots.probe(tag, |_| true) {
+                    *place = Some(value);
+                }
+            }
+        }
+        places
+    }
+
+    fn find_or_add(&mut self, tags: &[Tag]) -> Vec<u32> {
+        if !self.slots.has_room_for(tags.len()) {
+            self.slots.rebuild(tags.len(), |_| true);
+        }
+        let mut places = Vec::with_capacity(tags.len());
+        for tags in tags.chunks(STRIDE) {
+            self.slots.warm(tags);
+            places.extend(tags.iter().map(|&tag| match self.slots.probe(tag, |_| true) {
+                Probe::Found { value, .. } => value,
+                vacant => {
+                    let place = self.by_tag.len() as u32;
+                    self.slots.put(vacant, tag, place);
+                    self.by_tag.push(Moments::default());
+                    place
+                }
+            }));
+        }
+        places
+    }
+
+    fn edit(&mut self, place: u32, edit: impl FnOnce(&mut Moments)) {
+        let moments = &mut self.by_tag[place as usize];
         self.len -= moments.len();
         edit(moments);
         self.len += moments.len();
@@ -53,7 +92,7 @@ impl Timeline {
 pub(crate) struct Found {
     segment: u32,
     row: u32,
-    hash: u64,
+    moments: u32,
 }
 
 impl Found {
@@ -67,7 +106,7 @@ impl Found {
 pub(crate) struct Search<'a, K: Keys, V, P: Data> {
     arrangement: &'a Arrangement<K, V, P>,
     keys: &'a K,
-    hashes: Vec<u64>,
+    places: Vec<Option<u32>>,
 }
 
 impl<'a, K: Keys, V: Column, P: Data> Search<'a, K, V, P> {
@@ -78,13 +117,13 @@ impl<'a, K: Keys, V: Column, P: Data> Search<'a, K, V, P> {
         row: usize,
         times: RangeInclusive<i64>,
     ) -> impl Iterator<Item = (Found, &'a Entries<K, V>, usize)> {
-        let (state, hash) = (self.arrangement, self.hashes[row]);
-        let mut moments = state.timeline.by_key.get(&hash).map(|moments| moments.within(times));
+        let (state, place) = (self.arrangement, self.places[row]);
+        let mut moments = place.map(|place| state.timeline.by_tag[place as usize].within(times));
         std::iter::from_fn(move || moments.as_mut()?.next()).filter_map(move |(time, number)| {
             let (segment, stored_row) =
                 state.locate(number).filter(|_| !state.lifetime.is_over(time, state.now.inner))?;
             let entries = &state.held[segment].segment.entries;
-            let found = Found { segment: segment as u32, row: stored_row as u32, hash };
+            let found = Found { segment: segment as u32, row: stored_row as u32, moments: place? };
             entries.keys.same(stored_row, self.keys, row).then_some((found, entries, stored_row))
         })
     }
@@ -93,7 +132,7 @@ impl<'a, K: Keys, V: Column, P: Data> Search<'a, K, V, P> {
 impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
     /// Brings the timeline up to date with what has been inserted. Searches need that first.
     pub fn index_by_time(&mut self) {
-        if self.timeline.len.max(self.timeline.by_key.len()) > 3 * self.rows() + SLACK {
+        if self.timeline.len.max(self.timeline.by_tag.len()) > 3 * self.rows() + SLACK {
             self.timeline.clear();
         }
         let unindexed = self
@@ -109,17 +148,19 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
                 &held.segment.entries,
                 Vec::from_iter(held.live_rows(self.lifetime, self.now.inner)),
             );
-            for (&row, hash) in rows.iter().zip(self.timeline.hashes(&entries.keys, &rows)) {
+            let tags = self.timeline.tags(&entries.keys, &rows);
+            for (&row, place) in rows.iter().zip(self.timeline.find_or_add(&tags)) {
                 let moment = (entries.times[row as usize], held.first_number.wrapping_add(row));
                 let is_over = |time| self.lifetime.is_over(time, self.now.inner);
-                self.timeline.edit(hash, |moments| moments.insert(moment, is_over));
+                self.timeline.edit(place, |moments| moments.insert(moment, is_over));
             }
         }
     }
 
     pub fn search<'a>(&'a self, keys: &'a K, len: usize) -> Search<'a, K, V, P> {
         debug_assert_eq!(self.timeline.covers, Some(self.next_number));
-        Search { arrangement: self, keys, hashes: self.timeline.hashes(keys, &all_rows(len)) }
+        let places = self.timeline.find(&self.timeline.tags(keys, &all_rows(len)));
+        Search { arrangement: self, keys, places }
     }
 
     /// A copy of the entries, in this order. Sorted order is the quickest.
@@ -134,12 +175,12 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
 
     /// Ends the entries before their expiry. They must be distinct.
     pub fn remove(&mut self, found: &[Found]) {
-        for &Found { segment, row, hash } in found {
+        for &Found { segment, row, moments: place } in found {
             let held = &mut self.held[segment as usize];
             held.supersede(&[row]);
             let time = held.segment.entries.times[row as usize];
             let moment = (time, held.first_number.wrapping_add(row));
-            self.timeline.edit(hash, |moments| moments.remove(moment));
+            self.timeline.edit(place, |moments| moments.remove(moment));
         }
     }
 

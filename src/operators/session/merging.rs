@@ -30,20 +30,19 @@ impl Merging {
         let mut ends_of_runs = vec![0u32; key_rows.len()];
         keys.iter().for_each(|&key| ends_of_runs[key as usize] += 1);
         ends_of_runs.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));
-        let mut sorted = vec![0; keys.len()];
-        for (row, &key) in (0..).zip(keys) {
-            sorted[ends_of_runs[key as usize] as usize] = row;
+        let mut sorted = vec![(0, 0, 0); keys.len()];
+        for (row, &key) in (0u32..).zip(keys) {
+            sorted[ends_of_runs[key as usize] as usize] =
+                (starts[row as usize], ends[row as usize], row);
             ends_of_runs[key as usize] += 1;
         }
 
         let mut merged = Self { key_rows, sessions: vec![0; keys.len()], ..Self::default() };
         let mut from = 0;
         for (key, to) in (0..).zip(ends_of_runs) {
-            let run: &mut [u32] =
-                &mut sorted[std::mem::replace(&mut from, to) as usize..to as usize];
-            run.sort_unstable_by_key(|&row| starts[row as usize]);
-            for (index, &row) in run.iter().enumerate() {
-                let (start, end) = (starts[row as usize], ends[row as usize]);
+            let run = &mut sorted[std::mem::replace(&mut from, to) as usize..to as usize];
+            run.sort_unstable_by_key(|&(start, ..)| start);
+            for (index, &(start, end, row)) in run.iter().enumerate() {
                 match merged.ends.last_mut() {
                     Some(open) if index > 0 && start <= *open => *open = end.max(*open),
                     _ => {

@@ -14,7 +14,7 @@ use crate::runtime::{
     Block, Blocks, Error, Meaning, Mode, Monitor, Stage, Stateful, add_stateful, map_blocks,
     meaning,
 };
-use crate::state::{Arrangement, Entries, Found, Lifetime, Persistent, States, all_rows};
+use crate::state::{Arrangement, Column, Entries, Found, Lifetime, Persistent, States, all_rows};
 use crate::time::{NO_TIME, Time, Timestamp};
 
 /// Each with its end as its time, and its start beside its accumulators.
@@ -132,11 +132,13 @@ impl<A: SessionAggregation> Owner<A> {
     ) -> Result<(), Error> {
         let mut merging = Merging::of(spans);
         self.state.index_by_time();
-        let search = self.state.search(&spans.keys, spans.len());
+        let mut distinct = spans.keys.emptied();
+        distinct.extend_from(&spans.keys, &merging.key_rows);
+        let search = self.state.search(&distinct, merging.key_rows.len());
         let mut touched: Vec<(Found, u32)> = Vec::new();
         for ((&key, &start), &end) in merging.keys.iter().zip(&merging.starts).zip(&merging.ends) {
             // A key's sessions do not overlap, so in order of end they are in order of start too.
-            let later = search.find(merging.key_rows[key as usize] as usize, start..=i64::MAX);
+            let later = search.find(key as usize, start..=i64::MAX);
             for (found, ..) in later.take_while(|(_, old, at)| old.values.0[*at] <= end) {
                 if touched.last() != Some(&(found, key)) {
                     touched.push((found, key));
