@@ -74,6 +74,8 @@ impl Listing for Location {
             .into_iter()
             .map(|file| (file.path.to_string_lossy().into_owned(), file))
             .collect();
+        // Plain order is quick to reach, and usually leaves the slower sort nothing to move.
+        named.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         named.sort_by(|(a, x), (b, y)| natord::compare(a, b).then_with(|| x.path.cmp(&y.path)));
         // A pattern can match a folder and also what is in it.
         named.dedup_by(|(_, a), (_, b)| a.path == b.path);

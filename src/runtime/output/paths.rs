@@ -34,12 +34,12 @@ fn check_apart(inputs: &[&Path], outputs: &[&Path]) -> Result<(), Error> {
     let outputs = outputs.iter().filter(|path| !path.exists() || path.is_file() || path.is_dir());
     let mut earlier: Vec<PathBuf> = Vec::new();
     for output in outputs {
-        let resolved = resolve(output);
+        let (resolved, exists, is_folder) = (resolve(output), output.exists(), output.is_dir());
         let overlaps = |input: &&&Path| {
             same_file::is_same_file(input, output).unwrap_or(false)
-                || (output.is_dir() && resolve(input).starts_with(&resolved))
+                || (is_folder && resolve(input).starts_with(&resolved))
         };
-        if let Some(input) = inputs.iter().filter(|_| output.exists()).find(overlaps) {
+        if let Some(input) = inputs.iter().filter(|_| exists).find(overlaps) {
             let (output, input) = (output.display(), input.display());
             return Err(Error::Refused(format!(
                 "writing to {output} would overwrite the input {input}; choose another path"
