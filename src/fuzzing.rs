@@ -7,7 +7,7 @@ use crate::io::cells::Cells;
 use crate::io::csv::{Columns, CsvFiles, CsvOptions, guess_names};
 use crate::io::files;
 use crate::io::json::{self, Splitter};
-use crate::io::value::{parse_integer, with_decimal_point};
+use crate::io::value::{parse_saved_integer, with_decimal_point};
 use crate::runtime::{Cut, Error, InputFile, Records, Start};
 use crate::time::{Duration, TimeFormat, Timestamp};
 
@@ -74,7 +74,9 @@ fn check_blocks(file: &InputFile, read: impl Fn(&InputFile, Cut) -> Result<Cells
                 records.push((line + cells.text.lines_before(index), is_bad));
             }
             for cell in (0..cells.rows()).flat_map(|row| [0, 1].map(|at| cells.get(row, at))) {
-                assert!(cell.is_none_or(|cell| cell.integer() == parse_integer(cell.bytes())));
+                assert!(
+                    cell.is_none_or(|cell| cell.integer() == parse_saved_integer(cell.bytes()))
+                );
                 values.push(cell.map(|cell| cell.bytes().to_vec()));
             }
             let extent = cells.text.into_parsed((), Vec::new(), Vec::new()).extent;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::text::{BlockText, PADDING};
-use super::value::parse_integer;
+use super::value::parse_saved_integer;
 use crate::runtime::BadRecord;
 
 /// One byte separates each cell from the next. All of the text is UTF-8.
@@ -109,7 +109,9 @@ impl<'a> Cell<'a> {
                 .map(|(high, low)| high * 100_000_000 + low),
             _ => None,
         };
-        magnitude.map(|n| if is_negative { -n } else { n }).or_else(|| parse_integer(self.bytes()))
+        magnitude
+            .map(|n| if is_negative { -n } else { n })
+            .or_else(|| parse_saved_integer(self.bytes()))
     }
 }
 
@@ -215,7 +217,7 @@ mod tests {
             }
             padded.extend([b'7'; 32]);
             let cell = Cell { padded: &padded, length };
-            assert_eq!(cell.integer(), parse_integer(cell.bytes()), "{:?}", cell.bytes());
+            assert_eq!(cell.integer(), parse_saved_integer(cell.bytes()), "{:?}", cell.bytes());
         }
     }
 }

@@ -5,6 +5,12 @@ pub(crate) fn parse_integer(text: &[u8]) -> Option<i64> {
     str::from_utf8(text.trim_ascii()).ok()?.parse().ok()
 }
 
+/// As [`parse_integer`], or with the `.0` that a data frame gives a column that has gaps. More zeros
+/// could be a group of thousands.
+pub(crate) fn parse_saved_integer(text: &[u8]) -> Option<i64> {
+    parse_integer(text.trim_ascii().strip_suffix(b".0").unwrap_or(text))
+}
+
 /// A floating-point number, `NaN` or `Infinity`.
 #[inline]
 pub(crate) fn parse_float<F: fast_float2::FastFloat>(text: &[u8]) -> Option<F> {

@@ -23,6 +23,7 @@ fn saved_forms_of_csv_give_the_clean_result() {
         format!("Export of 1 March,,\n\n{CLEAN}"),
         CLEAN.replace("t,k,v", " T , K,V "),
         CLEAN.replace(",1", ", 1 ").trim_end().to_owned(),
+        CLEAN.replace(",1\n", ",1.0\n").replace("-2", "-2.0"),
         quoted.to_owned(),
     ] {
         assert_eq!(copy_of("a.csv", &form).run("").succeeds().stdout, CLEAN, "{form:?}");
