@@ -96,7 +96,6 @@ impl SqlJob {
             return Ok(None);
         }
         let (base, path) = self.paths.of(&table.name, &table.options)?;
-        TableSource::open(table, base, path, self.job.may_have_consumed_all())
-            .map(|source| Some(Arc::new(source)))
+        TableSource::open(table, base, path, &self.job).map(|source| Some(Arc::new(source)))
     }
 }

@@ -49,17 +49,16 @@ impl<'a> Neighbours<'a> {
         stored: &[FileState],
     ) -> Result<Vec<InputFile>, Error> {
         let old = Path::new(&state.identity.path);
-        let mut unseen =
+        let newer =
             self.beside(old, |path| is_rotation_of(path, old) && state.identity.is_older(path));
-        let plain: HashSet<PathBuf> = unseen.iter().map(|file| file.path.clone()).collect();
-        // An archive beside its own log is still being made.
-        unseen.retain(|file| !(file.is_archive() && plain.contains(&file.path.with_extension(""))));
-        for read in stored.iter().filter(|state| state.cursor.rows > 0) {
-            unseen.retain(|file| !is_short_copy(read, file));
-            let were_read: Vec<bool> =
-                unseen.iter().map(|file| read.identity.begins(file)).collect::<Result<_, _>>()?;
-            let mut were_read = were_read.into_iter();
-            unseen.retain(|_| were_read.next() == Some(false));
+        let mut unseen = Vec::new();
+        for file in &newer {
+            // An archive beside its own log is still being made.
+            let is_its_log = |log: &InputFile| log.path == file.path.with_extension("");
+            let is_being_made = file.is_archive() && newer.iter().any(is_its_log);
+            if !is_being_made && !was_read(file, stored)? {
+                unseen.push(file.clone());
+            }
         }
         self.taken.extend(unseen.iter().map(|file| absolute(&file.path)));
         Ok(unseen)
@@ -77,6 +76,15 @@ impl<'a> Neighbours<'a> {
         let wanted = paths.iter().filter(|path| is_wanted(path) && is_free(path));
         wanted.filter_map(|path| model.sibling(path.clone())).collect()
     }
+}
+
+fn was_read(file: &InputFile, stored: &[FileState]) -> Result<bool, Error> {
+    for state in stored.iter().filter(|state| state.cursor.rows > 0) {
+        if is_short_copy(state, file) || state.identity.begins(file)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Whether rotation could have made the name `copy` from `original`.

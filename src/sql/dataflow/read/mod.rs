@@ -25,7 +25,7 @@ use super::{evaluate, times_in};
 use crate::io::cells::Cells;
 use crate::io::csv::{Columns, CsvFiles};
 use crate::io::{files, json};
-use crate::runtime::{BadRecord, Cut, Error, InputFile, Parsed, Rows, Source, TableSettings};
+use crate::runtime::{BadRecord, Cut, Error, InputFile, Job, Parsed, Rows, Source, TableSettings};
 use crate::sql::expression::describe_error;
 use crate::sql::plan::{Table, TableFormat, TableOptions};
 use crate::time::fold::{Reading, readings};
@@ -66,15 +66,10 @@ struct Column {
 
 impl TableSource {
     /// Lists the files at `path`, which is relative to `base`.
-    pub fn open(
-        table: &Table,
-        base: &Path,
-        path: &Path,
-        may_be_empty: bool,
-    ) -> Result<Self, Error> {
+    pub fn open(table: &Table, base: &Path, path: &Path, job: &Job) -> Result<Self, Error> {
         let options = &table.options;
         let (files, format) = match list(&table.name, options, base, path) {
-            Err(Error::NoFiles(_)) if may_be_empty => (Vec::new(), TableFormat::Csv),
+            Err(Error::NoFiles(_)) if job.may_have_consumed_all() => (Vec::new(), TableFormat::Csv),
             listed => listed?,
         };
         let folders = Folders::new(base, path);
