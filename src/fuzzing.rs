@@ -5,9 +5,9 @@ use std::path::Path;
 
 use crate::io::cells::Cells;
 use crate::io::csv::{Columns, CsvFiles, CsvOptions, guess_names};
-use crate::io::files;
 use crate::io::json::{self, Splitter};
 use crate::io::value::{parse_saved_integer, with_decimal_point};
+use crate::io::{bulk, files};
 use crate::runtime::{Cut, Error, InputFile, Records, Start};
 use crate::time::{Duration, TimeFormat, Timestamp};
 
@@ -79,6 +79,7 @@ fn check_blocks(file: &InputFile, read: impl Fn(&InputFile, Cut) -> Result<Cells
                 );
                 values.push(cell.map(|cell| cell.bytes().to_vec()));
             }
+            bulk::check_against_parsers(cells.column(0));
             let extent = cells.text.into_parsed((), Vec::new(), Vec::new()).extent;
             if extent.is_last {
                 return Some((records, values));

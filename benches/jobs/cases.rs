@@ -13,11 +13,13 @@ pub struct Case {
 impl Case {
     /// The name, and whatever sets the case apart from the usual.
     pub fn title(&self) -> String {
-        let log = (!matches!(self.log, "plain.csv" | "rich.csv")).then(|| format!("from {}", self.log));
+        let log =
+            (!matches!(self.log, "plain.csv" | "rich.csv")).then(|| format!("from {}", self.log));
         let output = (self.output != "result.csv").then(|| format!("to {}", self.output));
         let is_unusual = !self.flags.is_empty() && !self.flags.starts_with("--mode");
         let flags = is_unusual.then(|| format!("`{}`", self.flags));
-        Vec::from_iter([Some(self.name.to_owned()), log, output, flags].into_iter().flatten()).join(" ")
+        Vec::from_iter([Some(self.name.to_owned()), log, output, flags].into_iter().flatten())
+            .join(" ")
     }
 }
 
@@ -30,7 +32,8 @@ pub fn all() -> Vec<Case> {
         let [name, log, output, flags] = settings[..] else { panic!("bad settings: {settings:?}") };
         let mut queries = queries.split(';').map(str::trim).filter(|query| !query.is_empty());
         let first = cases.iter().find(|case| case.name == name);
-        let (query, duckdb) = first.map_or((queries.next(), queries.next()), |it| (it.query, it.duckdb));
+        let (query, duckdb) =
+            first.map_or((queries.next(), queries.next()), |it| (it.query, it.duckdb));
         cases.push(Case { name, log, output, flags, query, duckdb });
     }
     cases

@@ -8,10 +8,13 @@ use crate::measure::{self, Bench, Result};
 const RESTORED_KEYS: u64 = 10_000_000;
 
 pub fn run(bench: &Bench) -> Result<()> {
-    println!("| job | plain (s) | checkpoint every second (s) | cost |\n| --- | ---: | ---: | ---: |");
+    println!(
+        "| job | plain (s) | checkpoint every second (s) | cost |\n| --- | ---: | ---: | ---: |"
+    );
     for case in ["slide", "dedup", "session"].map(cases::named) {
         bench.log(case.log)?;
-        let usages = bench.medians(&[&|| bench.sql(&case, ""), &|| bench.sql(&case, "--checkpoint state")])?;
+        let usages = bench
+            .medians(&[&|| bench.sql(&case, ""), &|| bench.sql(&case, "--checkpoint state")])?;
         let (name, plain, saving) = (case.name, usages[0].seconds, usages[1].seconds);
         println!("| {name} | {plain:.2} | {saving:.2} | {:+.0}% |", (saving / plain - 1.0) * 100.0);
     }
@@ -26,7 +29,14 @@ pub fn run(bench: &Bench) -> Result<()> {
     };
     let run = |workers: &str| {
         let mut command = bench.command("SELECT DISTINCT ON (id) id FROM events", &folder);
-        measure::run(command.args(["--output", "result.csv", "--checkpoint", "state", "--workers", workers]))
+        measure::run(command.args([
+            "--output",
+            "result.csv",
+            "--checkpoint",
+            "state",
+            "--workers",
+            workers,
+        ]))
     };
     std::fs::create_dir_all(&folder)?;
     std::fs::write(folder.join("1.csv"), keys(0..RESTORED_KEYS))?;
@@ -37,7 +47,12 @@ pub fn run(bench: &Bench) -> Result<()> {
         run(workers)
     };
     let usages = bench.medians(&[&|| resume("2"), &|| resume("3")])?;
-    println!("\n| a whole run that restores {RESTORED_KEYS} keys and adds one | seconds |\n| --- | ---: |");
-    println!("| on the same 2 workers | {:.2} |\n| on 3 workers | {:.2} |", usages[0].seconds, usages[1].seconds);
+    println!(
+        "\n| a whole run that restores {RESTORED_KEYS} keys and adds one | seconds |\n| --- | ---: |"
+    );
+    println!(
+        "| on the same 2 workers | {:.2} |\n| on 3 workers | {:.2} |",
+        usages[0].seconds, usages[1].seconds
+    );
     Ok(())
 }

@@ -64,7 +64,8 @@ impl Arguments {
         let job = self.checkpoint.iter().fold(job, Job::checkpoint);
         let summary = job.run(|job| {
             let is_json = self.output.extension().is_some_and(|extension| extension == "jsonl");
-            let output = if is_json { Output::json(&self.output) } else { Output::csv(&self.output) };
+            let output =
+                if is_json { Output::json(&self.output) } else { Output::csv(&self.output) };
             match &*self.name {
                 "stock slide" => crate::stock::slide(job, self.read(job)?).write(job, output),
                 "stock dedup" => crate::stock::deduplicate(job, self.read(job)?).write(job, output),
@@ -78,7 +79,11 @@ impl Arguments {
 
     fn read<'scope, D: Logged>(&self, job: &JobScope<'scope>) -> Result<Events<'scope, D>, Error> {
         let is_json = self.log.extension().is_some_and(|extension| extension == "jsonl");
-        let table = if is_json { job.source(JsonLines::open(&self.log)?) } else { job.source(Csv::open(&self.log)?) };
+        let table = if is_json {
+            job.source(JsonLines::open(&self.log)?)
+        } else {
+            job.source(Csv::open(&self.log)?)
+        };
         Ok(table.watermark(D::time, minutes(10)))
     }
 
@@ -98,29 +103,54 @@ impl Arguments {
         let totals = || (count(), sum(|row: &Action| row.value));
         match name {
             "tumble" => by_word!(Scored, 1, (count(), sum(score), max(score))),
-            "slide" => words()?.window(sliding(minutes(10), minutes(5))).mode(self.mode).aggregate(name, count()).write(job, output),
-            "wide" => by_user()?.window(tumbling(minutes(10))).aggregate(name, totals()).write(job, output),
+            "slide" => words()?
+                .window(sliding(minutes(10), minutes(5)))
+                .mode(self.mode)
+                .aggregate(name, count())
+                .write(job, output),
+            "wide" => by_user()?
+                .window(tumbling(minutes(10)))
+                .aggregate(name, totals())
+                .write(job, output),
             "calendar" => {
                 let days = calendar("1 day", "UTC")?;
                 words()?.calendar_window(days).aggregate(name, count()).write(job, output)
             }
-            "windows of windows" => (words()?.window(tumbling(minutes(1))).aggregate("minutes", count()))
-                .key_by(|(word, _)| word.clone())
-                .window(tumbling(minutes(10)))
-                .aggregate(name, max(|(_, (_, count)): &(String, (_, u64))| *count))
+            "windows of windows" => {
+                (words()?.window(tumbling(minutes(1))).aggregate("minutes", count()))
+                    .key_by(|(word, _)| word.clone())
+                    .window(tumbling(minutes(10)))
+                    .aggregate(name, max(|(_, (_, count)): &(String, (_, u64))| *count))
+                    .write(job, output)
+            }
+            "session" => {
+                by_user()?.sessions(minutes(5)).aggregate(name, totals()).write(job, output)
+            }
+            "dedup" => self
+                .read::<Event>(job)?
+                .deduplicate_with_time(name, |row| row.id)
                 .write(job, output),
-            "session" => by_user()?.sessions(minutes(5)).aggregate(name, totals()).write(job, output),
-            "dedup" => self.read::<Event>(job)?.deduplicate_with_time(name, |row| row.id).write(job, output),
-            "dedup within" => self.read::<Event>(job)?.deduplicate_within_watermark(name, |row| row.id).write(job, output),
-            "dedup for ever" => self.read::<Event>(job)?.deduplicate(name, |row| row.user_id).write(job, output),
+            "dedup within" => self
+                .read::<Event>(job)?
+                .deduplicate_within_watermark(name, |row| row.id)
+                .write(job, output),
+            "dedup for ever" => {
+                self.read::<Event>(job)?.deduplicate(name, |row| row.user_id).write(job, output)
+            }
             "filter, union" => {
                 let rows = self.read::<Tagged>(job)?;
-                let low = rows.clone().filter(|row| row.value < 1000).map(|row| (row.id, row.word.to_uppercase()));
-                low.union(rows.filter(|row| row.value > 9000).map(|row| (row.id, row.word))).write(job, output)
+                let low = rows
+                    .clone()
+                    .filter(|row| row.value < 1000)
+                    .map(|row| (row.id, row.word.to_uppercase()));
+                low.union(rows.filter(|row| row.value > 9000).map(|row| (row.id, row.word)))
+                    .write(job, output)
             }
             "join" | "outer join" => {
                 let clicks = self.read::<Click>(job)?;
-                let half = |parity| clicks.clone().filter(move |row| row.id % 2 == parity).key_by(|row| row.user_id);
+                let half = |parity| {
+                    clicks.clone().filter(move |row| row.id % 2 == parity).key_by(|row| row.user_id)
+                };
                 let joined = half(0).join(half(1)).within(minutes(0)..=minutes(1));
                 if name == "join" {
                     joined.inner(name).map(|(a, b)| (a.id, b.id)).write(job, output)
@@ -129,8 +159,11 @@ impl Arguments {
                 }
             }
             "lookup" => {
-                let teams = job.table(Csv::<(String, String)>::open("teams.csv")?).key_by(|team| team.0.clone());
-                let found = self.read::<Tagged>(job)?.key_by(|row| row.word.clone()).lookup(name, teams);
+                let teams = job
+                    .table(Csv::<(String, String)>::open("teams.csv")?)
+                    .key_by(|team| team.0.clone());
+                let found =
+                    self.read::<Tagged>(job)?.key_by(|row| row.word.clone()).lookup(name, teams);
                 found.map(|(row, team)| (row.id, team.map(|team| team.1))).write(job, output)
             }
             "top 3" => (self.read::<Tagged>(job)?.key_by(|row| row.word.clone()))
@@ -138,7 +171,9 @@ impl Arguments {
                 .aggregate(name, top(3, |row: &Tagged| row.value, |row| row.id))
                 .flat_map(|(word, (_, ids))| ids.into_iter().map(move |id| (word.clone(), id)))
                 .write(job, output),
-            "latest by key" => by_user()?.aggregate(name, max_by(|row: &Action| row.value, Action::time)).write(job, output),
+            "latest by key" => by_user()?
+                .aggregate(name, max_by(|row: &Action| row.value, Action::time))
+                .write(job, output),
             "process" => by_user()?
                 .process(name, |user, wake, context| {
                     if let Wake::Row(action) = wake {
@@ -153,7 +188,11 @@ impl Arguments {
             "doubles" => by_word!(Measured, 10, (sum(ratio), avg(ratio), min(ratio))),
             "stddev" => by_word!(Measured, 1, stddev(ratio)),
             "count_if, bool_or" => {
-                by_word!(Scored, 10, (count_if(move |row| score(row) > 5000), bool_or(move |row| score(row) == 7)))
+                by_word!(
+                    Scored,
+                    10,
+                    (count_if(move |row| score(row) > 5000), bool_or(move |row| score(row) == 7))
+                )
             }
             "min of text, max_by" => {
                 let url = |row: &Rated| row.url.clone();

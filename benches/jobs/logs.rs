@@ -11,12 +11,24 @@ use std::path::Path;
 use ebbtide::time::Timestamp;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
-const COUNTRIES: [&str; 6] = ["Brazil", "France", "India", "Japan", "New Zealand", "United States of America"];
+const COUNTRIES: [&str; 6] =
+    ["Brazil", "France", "India", "Japan", "New Zealand", "United States of America"];
 
 /// Names and SQL types.
 pub fn columns(log: &str) -> Vec<(String, &'static str)> {
-    let plain = [("id", "BIGINT"), ("ts", "TIMESTAMP"), ("user_id", "BIGINT"), ("word", "STRING"), ("value", "BIGINT")];
-    let rich = [("url", "STRING"), ("country", "STRING"), ("price", "DECIMAL(10, 2)"), ("ratio", "DOUBLE")];
+    let plain = [
+        ("id", "BIGINT"),
+        ("ts", "TIMESTAMP"),
+        ("user_id", "BIGINT"),
+        ("word", "STRING"),
+        ("value", "BIGINT"),
+    ];
+    let rich = [
+        ("url", "STRING"),
+        ("country", "STRING"),
+        ("price", "DECIMAL(10, 2)"),
+        ("ratio", "DOUBLE"),
+    ];
     let named = plain.iter().chain(rich.iter().filter(|_| log.starts_with("rich")));
     let numbered = (5..50).filter(|_| log.starts_with("broad"));
     let numbered = numbered.map(|n| (format!("c{n}"), ["BIGINT", "STRING", "DOUBLE"][n % 3]));
@@ -40,7 +52,9 @@ pub fn write_csv(path: &Path, log: &str, rows: u64, keys: u64) -> io::Result<()>
         for (name, kind) in &columns[5..] {
             let number = 100_000f64.powf(event.random());
             match (&**name, *kind) {
-                ("url", _) => write!(file, ",https://shop.example/catalogue/items/{number:.0}?view=full"),
+                ("url", _) => {
+                    write!(file, ",https://shop.example/catalogue/items/{number:.0}?view=full")
+                }
                 ("country", _) => write!(file, ",{}", COUNTRIES[number as usize % COUNTRIES.len()]),
                 ("price", _) => write!(file, ",{number:.2}"),
                 ("ratio", _) => write!(file, ",{}", 1.0 / number),
@@ -56,6 +70,8 @@ pub fn write_csv(path: &Path, log: &str, rows: u64, keys: u64) -> io::Result<()>
 
 /// A static table that gives nine words in ten a team.
 pub fn write_teams(path: &Path, keys: u64) -> io::Result<()> {
-    let rows = (0..keys).filter(|word| word % 10 != 9).map(|word| format!("word{word},team{}\n", word % 40));
+    let rows = (0..keys)
+        .filter(|word| word % 10 != 9)
+        .map(|word| format!("word{word},team{}\n", word % 40));
     std::fs::write(path, "word,team\n".to_owned() + &rows.collect::<String>())
 }

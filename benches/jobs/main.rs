@@ -72,7 +72,8 @@ enum Child {
 }
 
 fn main() -> Result<()> {
-    let Arguments { suites, rows, keys, repeat, only, duckdb, folder, child, .. } = Arguments::parse();
+    let Arguments { suites, rows, keys, repeat, only, duckdb, folder, child, .. } =
+        Arguments::parse();
     if let Some(Child::Library(job)) = child {
         return Ok(job.run()?);
     }

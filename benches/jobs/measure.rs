@@ -46,7 +46,8 @@ impl Bench {
                 logs::write_csv(&path, name, rows, self.keys)?
             }
             Some((shape, "csv.gz")) => {
-                let mut archive = flate2::write::GzEncoder::new(fs::File::create(&path)?, Default::default());
+                let mut archive =
+                    flate2::write::GzEncoder::new(fs::File::create(&path)?, Default::default());
                 io::copy(&mut fs::File::open(self.log(&format!("{shape}.csv"))?)?, &mut archive)?;
                 archive.finish()?;
             }
@@ -77,8 +78,13 @@ impl Bench {
     /// Removes what the last job wrote.
     fn clear(&self) -> Result<()> {
         for entry in fs::read_dir(&self.folder)? {
-            let (entry, remove) = (entry?, |path: PathBuf| fs::remove_file(&path).or_else(|_| fs::remove_dir_all(path)));
-            if ["result", "state"].iter().any(|name| entry.file_name().to_string_lossy().starts_with(name)) {
+            let (entry, remove) = (entry?, |path: PathBuf| {
+                fs::remove_file(&path).or_else(|_| fs::remove_dir_all(path))
+            });
+            if ["result", "state"]
+                .iter()
+                .any(|name| entry.file_name().to_string_lossy().starts_with(name))
+            {
                 remove(entry.path())?;
             }
         }
@@ -118,7 +124,10 @@ impl Bench {
         command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/jobs/time_duckdb.py"));
         command.current_dir(&self.folder).args([query, &declared(&log), case.output]).arg(&log);
         let (usage, report) = finish(&mut command)?;
-        Ok(Usage { seconds: report.split_whitespace().next_back().unwrap_or_default().parse()?, ..usage })
+        Ok(Usage {
+            seconds: report.split_whitespace().next_back().unwrap_or_default().parse()?,
+            ..usage
+        })
     }
 }
 
@@ -140,9 +149,13 @@ fn finish(command: &mut Command) -> Result<(Usage, String)> {
     child.stderr.take().expect("it is piped").read_to_string(&mut report)?;
     let used = child.wait4()?;
     let seconds = began.elapsed().as_secs_f64();
-    let written = report.rsplit_once(" written").and_then(|(before, _)| before.rsplit(' ').next()?.parse().ok());
+    let written = report
+        .rsplit_once(" written")
+        .and_then(|(before, _)| before.rsplit(' ').next()?.parse().ok());
     match written.filter(|_| used.status.success()) {
-        Some(rows_written) => Ok((Usage { seconds, peak_mib: used.rusage.maxrss >> 20, rows_written }, report)),
+        Some(rows_written) => {
+            Ok((Usage { seconds, peak_mib: used.rusage.maxrss >> 20, rows_written }, report))
+        }
         None => Err(report.into()),
     }
 }

@@ -20,7 +20,9 @@ pub fn run(bench: &Bench) -> Result<()> {
         let query = format!(
             "SELECT window.start, word, count(*), max(value) FROM events GROUP BY window(ts, '{size}', '1 second'), word"
         );
-        let usages = bench.medians(&[&|| measure::run(bench.command(&query, &few_keys).args(["--output", "result.csv"]))])?;
+        let usages = bench.medians(&[&|| {
+            measure::run(bench.command(&query, &few_keys).args(["--output", "result.csv"]))
+        }])?;
         println!("| {size} | {:.0} |", usages[0].seconds * 1e9 / rows as f64);
     }
 
@@ -29,14 +31,20 @@ pub fn run(bench: &Bench) -> Result<()> {
         "\n| job | ns a row at {} rows | at {rows} | peak MiB | at {rows} |\n| --- | ---: | ---: | ---: | ---: |",
         tenth.rows
     );
-    let one_key = ONE_KEY.map(|(name, query)| Case { name, query: Some(query), ..cases::named("join") });
-    let usual = ["tumble", "slide", "wide", "dedup", "session", "outer join", "top 3"].map(cases::named);
+    let one_key =
+        ONE_KEY.map(|(name, query)| Case { name, query: Some(query), ..cases::named("join") });
+    let usual =
+        ["tumble", "slide", "wide", "dedup", "session", "outer join", "top 3"].map(cases::named);
     for case in usual.iter().chain(&one_key) {
         tenth.log(case.log).and(bench.log(case.log))?;
         let usages = bench.medians(&[&|| tenth.sql(case, ""), &|| bench.sql(case, "")])?;
         let (small, large) = (usages[0], usages[1]);
-        let [small_cost, large_cost] = [small.seconds * 10.0, large.seconds].map(|seconds| seconds * 1e9 / rows as f64);
-        println!("| {} | {small_cost:.0} | {large_cost:.0} | {} | {} |", case.name, small.peak_mib, large.peak_mib);
+        let [small_cost, large_cost] =
+            [small.seconds * 10.0, large.seconds].map(|seconds| seconds * 1e9 / rows as f64);
+        println!(
+            "| {} | {small_cost:.0} | {large_cost:.0} | {} | {} |",
+            case.name, small.peak_mib, large.peak_mib
+        );
     }
     Ok(())
 }

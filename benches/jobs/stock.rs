@@ -18,14 +18,22 @@ pub fn run(bench: &Bench) -> Result<()> {
     for (name, flags) in [("slide", "--mode changelog"), ("dedup", "")] {
         let (case, stock) = (Case { flags, ..cases::named(name) }, format!("stock {name}"));
         bench.log(case.log)?;
-        let usages = bench.medians(&[&|| bench.library(name, &case), &|| bench.library(&stock, &case)])?;
+        let usages =
+            bench.medians(&[&|| bench.library(name, &case), &|| bench.library(&stock, &case)])?;
         let (ours, stock) = (usages[0], usages[1]);
         if ours.rows_written != stock.rows_written {
-            return Err(format!("{name} writes {} rows, and {} on stock operators", ours.rows_written, stock.rows_written).into());
+            return Err(format!(
+                "{name} writes {} rows, and {} on stock operators",
+                ours.rows_written, stock.rows_written
+            )
+            .into());
         }
         let [ours_ms, stock_ms] = [ours, stock].map(|usage| usage.seconds * 1000.0);
         let ratio = stock_ms / ours_ms;
-        println!("| {name} | {ours_ms:.0} | {} | {stock_ms:.0} | {} | {ratio:.1} |", ours.peak_mib, stock.peak_mib);
+        println!(
+            "| {name} | {ours_ms:.0} | {} | {stock_ms:.0} | {} | {ratio:.1} |",
+            ours.peak_mib, stock.peak_mib
+        );
     }
     Ok(())
 }
@@ -40,15 +48,22 @@ fn while_alive<'scope, D: Data, R: Data>(
 ) -> VecCollection<'scope, Time, R> {
     let updates = rows.inner.flat_map(move |(row, now, diff)| {
         let life = life(&row, now.inner);
-        [(row.clone(), Time::new(now.outer, life.start), diff), (row, Time::new(now.outer, life.end), -diff)]
+        [
+            (row.clone(), Time::new(now.outer, life.start), diff),
+            (row, Time::new(now.outer, life.end), -diff),
+        ]
     });
     let results = operator(updates.as_collection()).inner;
     results.filter(move |(result, time, _)| time.inner < end(result).as_micros()).as_collection()
 }
 
 /// The changelog of counts in windows of ten minutes that slide by five.
-pub fn slide<'scope>(job: &JobScope<'scope>, words: Events<'scope, Word>) -> Events<'scope, (Timestamp, Timestamp, String, isize)> {
-    let pane_end = |time: i64| (time.div_euclid(minutes(5).as_micros()) + 1) * minutes(5).as_micros();
+pub fn slide<'scope>(
+    job: &JobScope<'scope>,
+    words: Events<'scope, Word>,
+) -> Events<'scope, (Timestamp, Timestamp, String, isize)> {
+    let pane_end =
+        |time: i64| (time.div_euclid(minutes(5).as_micros()) + 1) * minutes(5).as_micros();
     let ends = words.collection().flat_map(move |Word { ts, word }| {
         let first = Timestamp::from_micros(pane_end(ts.as_micros()));
         [(first, word.clone()), (first + minutes(5), word)]
@@ -59,7 +74,11 @@ pub fn slide<'scope>(job: &JobScope<'scope>, words: Events<'scope, Word>) -> Eve
     counts.map(|((end, word), count)| (end - minutes(10), end, word, count)).changes(job.monitor())
 }
 
-pub fn deduplicate<'scope>(job: &JobScope<'scope>, events: Events<'scope, Event>) -> Events<'scope, (Timestamp, i64, i64, String, i64)> {
+pub fn deduplicate<'scope>(
+    job: &JobScope<'scope>,
+    events: Events<'scope, Event>,
+) -> Events<'scope, (Timestamp, i64, i64, String, i64)> {
     let rows = events.collection().map(|it| (it.ts, it.id, it.user_id, it.word, it.value));
-    while_alive(rows, |_, time| time..time + 1, |rows| rows.distinct(), |row| row.0 + micros(1)).events(job.monitor())
+    while_alive(rows, |_, time| time..time + 1, |rows| rows.distinct(), |row| row.0 + micros(1))
+        .events(job.monitor())
 }

@@ -6,7 +6,9 @@ use crate::cases::{self, Case};
 use crate::measure::{self, Bench, Result, Usage};
 
 pub fn run(bench: &Bench) -> Result<()> {
-    println!("| job | 2 workers (s) | gain over 1 | with a hot key | time of 2 processes ÷ 2 threads |");
+    println!(
+        "| job | 2 workers (s) | gain over 1 | with a hot key | time of 2 processes ÷ 2 threads |"
+    );
     println!("| --- | ---: | ---: | ---: | ---: |");
     for case in ["tumble", "slide", "wide", "session", "dedup"].map(cases::named) {
         let hot = Case { log: "hot.csv", ..case };
@@ -19,7 +21,8 @@ pub fn run(bench: &Bench) -> Result<()> {
             &|| two_processes(bench, &case),
         ])?;
         let [one, two, hot_one, hot_two, processes] = [0, 1, 2, 3, 4].map(|at| usages[at].seconds);
-        let (name, gain, hot_gain, cost) = (case.name, one / two, hot_one / hot_two, processes / two);
+        let (name, gain, hot_gain, cost) =
+            (case.name, one / two, hot_one / hot_two, processes / two);
         println!("| {name} | {two:.2} | {gain:.2} | {hot_gain:.2} | {cost:.2} |");
     }
     Ok(())
@@ -34,7 +37,16 @@ fn two_processes(bench: &Bench, case: &Case) -> Result<Usage> {
     let run = |process: &str| {
         let mut command = bench.command(case.query.unwrap_or_default(), &log);
         command.env("EBBTIDE_CLUSTER_SECRET", "a secret for a benchmark on loopback");
-        command.args(["--output", "result/", "--workers", "1", "--cluster", &addresses, "--process", process]);
+        command.args([
+            "--output",
+            "result/",
+            "--workers",
+            "1",
+            "--cluster",
+            &addresses,
+            "--process",
+            process,
+        ]);
         measure::run(&mut command).map_err(|error| error.to_string())
     };
     let (first, second) = std::thread::scope(|scope| {

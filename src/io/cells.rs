@@ -102,10 +102,14 @@ impl<'a> Cell<'a> {
         let is_negative = self.padded[0] == b'-';
         let (sign, count) =
             (usize::from(is_negative), self.length.wrapping_sub(is_negative.into()));
+        let leading = |word: u64, count: usize| {
+            let (number, are_digits) = digits((word ^ 0x3030_3030_3030_3030) << (64 - 8 * count));
+            are_digits.then_some(i64::from(number))
+        };
         let magnitude = match count {
-            1..=8 => digits(word(sign), count),
-            9..=16 => digits(word(sign), count - 8)
-                .zip(digits(word(self.length - 8), 8))
+            1..=8 => leading(word(sign), count),
+            9..=16 => leading(word(sign), count - 8)
+                .zip(leading(word(self.length - 8), 8))
                 .map(|(high, low)| high * 100_000_000 + low),
             _ => None,
         };
@@ -115,15 +119,14 @@ impl<'a> Cell<'a> {
     }
 }
 
-/// The number in the first `count` bytes of `word`, if they are all digits.
+/// The number whose digits are the bytes of `values`, and whether those are all below ten.
 #[inline(always)]
-fn digits(word: u64, count: usize) -> Option<i64> {
-    let values = (word ^ 0x3030_3030_3030_3030) << (64 - 8 * count);
+pub(super) fn digits(values: u64) -> (u32, bool) {
     let are_digits =
         (values | values.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 == 0;
-    let pairs = values.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
-    let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_ffff_0000_ffff;
-    are_digits.then_some((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64)
+    let pairs = values.wrapping_mul(10).wrapping_add(values >> 8) & 0x00ff_00ff_00ff_00ff;
+    let four = |pairs: u64| ((pairs & 0xffff_ffff) * (100 << 16 | 1)) >> 16 & 0xffff;
+    ((four(pairs) * 10_000 + four(pairs >> 32)) as u32, are_digits)
 }
 
 impl Cells {
@@ -166,12 +169,37 @@ impl<'a> CellColumn<'a> {
     /// Sets each row's slot from the row and its cell.
     #[inline(always)]
     pub fn fill<T>(self, slots: &mut [T], mut value: impl FnMut(usize, Option<Cell>) -> T) {
-        let (buffer, Grid { starts, width, trim, .. }) = (self.buffer, self.grid);
-        let mut at = self.column;
+        let (buffer, &Grid { ref starts, width, trim, .. }) = (self.buffer, self.grid);
+        let (starts, mut at) = (&starts[..], self.column);
         for (row, slot) in slots.iter_mut().enumerate() {
             let bounds = &starts[at..at + 2];
-            *slot = value(row, cell(buffer, bounds[0] as usize, bounds[1] as usize - 1, *trim));
+            *slot = value(row, cell(buffer, bounds[0] as usize, bounds[1] as usize - 1, trim));
             at += width;
+        }
+    }
+
+    /// The text that [`Self::each_span`] points into.
+    pub(super) fn buffer(self) -> &'a [u8] {
+        self.buffer
+    }
+
+    /// For up to `N` rows from `first`, passes on the row's place among them, and where its value
+    /// starts and ends.
+    #[inline(always)]
+    pub(super) fn each_span<const N: usize>(
+        self,
+        first: usize,
+        mut visit: impl FnMut(usize, usize, usize),
+    ) {
+        let (buffer, &Grid { ref starts, width, trim, .. }) = (self.buffer, self.grid);
+        let mut rest = &starts[first * width + self.column..];
+        for at in 0..N {
+            let [start, next, ..] = *rest else { return };
+            let (start, end) = (start as usize, next as usize - 1);
+            let (start, end) =
+                if trim == Trim::Nothing { (start, end) } else { trimmed(buffer, start, end) };
+            visit(at, start, end);
+            rest = rest.get(width..).unwrap_or_default();
         }
     }
 
@@ -182,20 +210,21 @@ impl<'a> CellColumn<'a> {
     }
 }
 
+/// Without quotes around it, or a carriage return after it.
 #[inline(always)]
-pub(super) fn cell(
-    buffer: &[u8],
-    mut start: usize,
-    mut end: usize,
-    trim: Trim,
-) -> Option<Cell<'_>> {
-    let mut is_string = false;
-    if trim != Trim::Nothing && start < end {
-        end -= usize::from(buffer[end - 1] == b'\r');
-        if buffer[start] == b'"' {
-            (start, end, is_string) = (start + 1, end - 1, trim == Trim::Json);
-        }
+fn trimmed(buffer: &[u8], start: usize, end: usize) -> (usize, usize) {
+    if start == end {
+        return (start, end);
     }
+    let quotes = usize::from(buffer[start] == b'"');
+    (start + quotes, end - quotes - usize::from(buffer[end - 1] == b'\r'))
+}
+
+#[inline(always)]
+pub(super) fn cell(buffer: &[u8], outer: usize, end: usize, trim: Trim) -> Option<Cell<'_>> {
+    let (start, end) =
+        if trim == Trim::Nothing { (outer, end) } else { trimmed(buffer, outer, end) };
+    let is_string = trim == Trim::Json && start > outer;
     (start < end || is_string).then(|| Cell { padded: &buffer[start..], length: end - start })
 }
 

@@ -1,5 +1,6 @@
 //! Sources, sinks and their text formats.
 
+pub(crate) mod bulk;
 pub(crate) mod cells;
 pub(crate) mod csv;
 mod destination;

@@ -1,6 +1,7 @@
 //! The operators, each written once over columns. The library and SQL both build on them.
 
 pub(crate) mod accumulators;
+mod combiner;
 mod deduplicate;
 pub(crate) mod join;
 mod lateness;

@@ -187,11 +187,16 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
         self.drop_expired();
         let doubled = combine.is_some() && self.rows() > 2 * self.rows_after_merge + SLACK;
         if doubled || self.is_wasteful() {
-            let live = self.live();
+            let (held, live) = (self.rows(), self.live());
+            let uncombined = live.len();
             let merged = self.replace_all(match combine {
                 Some(combine) => combine(live),
                 None => live,
             });
+            // State that hardly shrank is not combined again at the size that it keeps coming back to.
+            if 2 * self.rows_after_merge > uncombined {
+                self.rows_after_merge = held.min(2 * uncombined);
+            }
             batch.get_or_insert_with(|| SegmentBatch::new(NO_TIME, Vec::new)).offer_merged(merged);
         }
 

@@ -57,11 +57,11 @@ pub(crate) trait Keys: Column {
 
     fn same(&self, row: usize, other: &Self, other_row: usize) -> bool;
 
-    /// Clears `agree[i]` unless `self[rows[i]]` is `other[other_rows[i]]`.
-    fn compare(&self, rows: &[u32], other: &Self, other_rows: &[u32], agree: &mut [bool]) {
-        for ((&row, &other_row), agree) in rows.iter().zip(other_rows).zip(agree) {
-            *agree = *agree && self.same(row as usize, other, other_row as usize);
-        }
+    /// Whether `self[rows[i]]` is `other[other_rows[i]]` for every `i`, as it nearly always is.
+    fn all_same(&self, rows: &[u32], other: &Self, other_rows: &[u32]) -> bool {
+        rows.iter()
+            .zip(other_rows)
+            .all(|(&row, &other_row)| self.same(row as usize, other, other_row as usize))
     }
 }
 
@@ -156,6 +156,27 @@ impl<A: Accumulator> States for Vec<A> {
 
     fn negated(&self) -> Option<Self> {
         self.iter().map(A::negated).collect()
+    }
+}
+
+impl<A: States, B: States> States for (A, B) {
+    fn grow(&mut self, len: usize) {
+        self.0.grow(len);
+        self.1.grow(len);
+    }
+
+    fn merge_from(&mut self, into: &[u32], other: &Self, from: &[u32]) {
+        self.0.merge_from(into, &other.0, from);
+        self.1.merge_from(into, &other.1, from);
+    }
+
+    fn merge_within(&mut self, pairs: &[(u32, u32)]) {
+        self.0.merge_within(pairs);
+        self.1.merge_within(pairs);
+    }
+
+    fn negated(&self) -> Option<Self> {
+        self.0.negated().zip(self.1.negated())
     }
 }
 

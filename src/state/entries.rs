@@ -83,7 +83,15 @@ impl<K: Keys, V: Column> Entries<K, V> {
     pub fn by_time(&self, piece_rows: usize) -> impl Iterator<Item = Self> {
         let mut order = all_rows(self.len());
         if !self.times.is_sorted() {
-            order.sort_by_key(|&row| self.times[row as usize]);
+            // Windows come in long runs of one time, and only the runs need sorting.
+            let (mut runs, mut start) = (Vec::new(), 0);
+            for run in self.times.chunk_by(|a, b| a == b) {
+                runs.push((run[0], start, start + run.len() as u32));
+                start += run.len() as u32;
+            }
+            runs.sort_by_key(|&(time, ..)| time);
+            order.clear();
+            runs.into_iter().for_each(|(_, start, end)| order.extend(start..end));
         }
         (0..order.len())
             .step_by(piece_rows)
@@ -136,7 +144,8 @@ impl EntryHasher {
     ) {
         tags.resize(rows.len(), Tag::default());
         let start = self.0.build_hasher();
-        keys.hash_each(rows, &start, |at, mut hasher| {
+        let tags = &mut tags[..];
+        keys.hash_each(rows, &start, move |at, mut hasher| {
             hasher.write_i64(time(at));
             tags[at] = Tag::of(hasher.finish());
         });

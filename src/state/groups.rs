@@ -81,31 +81,36 @@ impl<K: Keys, S: States> Groups<K, S> {
         if !slots.has_room_for(rows.len()) {
             slots.rebuild(rows.len() + entries.len(), |_| true);
         }
-        hasher.tags(keys, rows, |at| times[at], tags);
-        slots.warm(tags);
+        hasher.tags(keys, rows, move |at| times[at], tags);
+        let mut misses = [0; STRIDE / 64];
+        for ((tags, groups), misses) in tags.chunks(64).zip(groups.chunks_mut(64)).zip(&mut misses)
+        {
+            *misses = slots.guess(tags, groups);
+        }
         let (mut new_rows, mut new_count) = ([0; STRIDE], 0);
-        for (at, (&tag, group)) in tags.iter().zip(groups.iter_mut()).enumerate() {
-            *group = match slots.probe(tag, |_| true) {
-                Probe::Found { value, .. } => value,
-                vacant => {
-                    slots.put(vacant, tag, entries.times.len() as u32);
-                    entries.times.push(times[at]);
-                    (new_rows[new_count], new_count) = (rows[at], new_count + 1);
-                    entries.times.len() as u32 - 1
-                }
-            };
+        for (first, mut misses) in (0..).step_by(64).zip(misses) {
+            while misses != 0 {
+                let at = first + misses.trailing_zeros() as usize;
+                misses &= misses - 1;
+                groups[at] = match slots.probe(tags[at], |_| true) {
+                    Probe::Found { value, .. } => value,
+                    vacant => {
+                        slots.put(vacant, tags[at], entries.times.len() as u32);
+                        entries.times.push(times[at]);
+                        (new_rows[new_count], new_count) = (rows[at], new_count + 1);
+                        entries.times.len() as u32 - 1
+                    }
+                };
+            }
         }
         entries.keys.extend_from(keys, &new_rows[..new_count]);
 
-        let mut agree = [true; STRIDE];
-        for ((agree, &group), &time) in agree.iter_mut().zip(&*groups).zip(times) {
-            *agree = entries.times[group as usize] == time;
-        }
-        entries.keys.compare(groups, keys, rows, &mut agree);
-        if agree.iter().fold(true, |all, agree| all & agree) {
+        let stored = groups.iter().map(|&group| entries.times[group as usize]);
+        let same_times = stored.zip(times).fold(0, |all, (stored, time)| all | stored ^ time) == 0;
+        if same_times && entries.keys.all_same(groups, keys, rows) {
             return;
         }
-        for at in (0..rows.len()).filter(|&at| !agree[at]) {
+        for at in 0..rows.len() {
             let probe = slots.probe(tags[at], |group| {
                 entries.times[group as usize] == times[at]
                     && entries.keys.same(group as usize, keys, rows[at] as usize)

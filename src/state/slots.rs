@@ -75,6 +75,19 @@ impl Slots {
         std::hint::black_box(tags.iter().fold(0, |all, &tag| all ^ self.slots[self.home(tag)]));
     }
 
+    /// Sets `values` to what is in the first slot that each of at most 64 `tags` would try, and returns
+    /// a bit for each whose slot has another tag. No branch depends on a slot, so the loads overlap.
+    #[inline(always)]
+    pub fn guess(&self, tags: &[Tag], values: &mut [u32]) -> u64 {
+        let mut misses = 0;
+        for (&tag, value) in tags.iter().zip(values).rev() {
+            let entry = self.slots[self.home(tag)];
+            *value = entry as u32;
+            misses = 2 * misses + u64::from((entry >> 32) as u32 != tag.0);
+        }
+        misses
+    }
+
     /// Looks for a value with `tag` that satisfies `is_match`.
     #[inline(always)]
     pub fn probe(&self, tag: Tag, mut is_match: impl FnMut(u32) -> bool) -> Probe {

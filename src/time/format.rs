@@ -57,6 +57,12 @@ impl TimeFormat {
         matches!(self.layout, Layout::Iso).then(|| TimeParser::in_zone(self.zone))
     }
 
+    /// For an epoch in whole microseconds or a coarser unit.
+    pub fn micros_per_unit(&self) -> Option<i64> {
+        let Layout::Epoch(nanos) = self.layout else { return None };
+        Some((nanos / 1000) as i64).filter(|&micros| micros > 0)
+    }
+
     /// Microseconds since 1970.
     pub fn parse(&self, text: &[u8]) -> Option<i64> {
         self.parse_in(text, self.zone)

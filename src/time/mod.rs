@@ -7,6 +7,7 @@ mod duration;
 pub(crate) mod fold;
 mod format;
 mod pattern;
+pub(crate) mod shape;
 mod text;
 mod timestamp;
 mod window;

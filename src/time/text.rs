@@ -26,7 +26,7 @@ impl Default for TimeParser {
 }
 
 impl TimeParser {
-    pub fn in_zone(zone: Option<Tz>) -> Self {
+    pub const fn in_zone(zone: Option<Tz>) -> Self {
         Self { zone, date_text: *b"1970-01-01", date_micros: 0 }
     }
 
@@ -38,7 +38,7 @@ impl TimeParser {
 
     /// The usual layout, `YYYY-MM-DD hh:mm:ss…`, checked a word at a time.
     #[inline(always)]
-    fn parse_full_width(&mut self, text: &[u8]) -> Option<i64> {
+    pub(super) fn parse_full_width(&mut self, text: &[u8]) -> Option<i64> {
         let (date, rest) = text.split_first_chunk::<10>()?;
         let ([b'T' | b' ', clock @ ..], rest) = rest.split_first_chunk::<9>()? else { return None };
         if *date != self.date_text {

@@ -1,10 +1,16 @@
 //! Instants of event time.
 
-use std::{fmt, ops, str::FromStr};
+use std::{cell::RefCell, fmt, ops, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{Duration, InvalidTime, TimeParser, TimeWriter};
+
+thread_local! {
+    // Both remember the last date, which the next row nearly always shares.
+    static PARSER: RefCell<TimeParser> = const { RefCell::new(TimeParser::in_zone(None)) };
+    static WRITER: RefCell<TimeWriter> = RefCell::default();
+}
 
 /// An instant, in microseconds since 1970-01-01 UTC.
 ///
@@ -57,7 +63,7 @@ impl FromStr for Timestamp {
     type Err = InvalidTime;
 
     fn from_str(text: &str) -> Result<Self, InvalidTime> {
-        TimeParser::default().parse(text.as_bytes()).map(Self).ok_or_else(|| {
+        PARSER.with_borrow_mut(|parser| parser.parse(text.as_bytes())).map(Self).ok_or_else(|| {
             InvalidTime(format!("{text:?} is not a timestamp such as 2024-03-01T12:00:00Z"))
         })
     }
@@ -80,7 +86,13 @@ impl fmt::Debug for Timestamp {
 impl Serialize for Timestamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if serializer.is_human_readable() {
-            serializer.collect_str(self)
+            let mut text = [0; 32];
+            match WRITER.with_borrow_mut(|writer| writer.fill(self.0, &mut text)) {
+                Some(length) => {
+                    serializer.serialize_str(str::from_utf8(&text[..length]).expect("ASCII"))
+                }
+                None => serializer.collect_str(self),
+            }
         } else {
             serializer.serialize_i64(self.0)
         }

@@ -207,7 +207,12 @@ impl<T, const GREATEST: bool> Extreme<T, GREATEST> {
     where
         T: std::borrow::Borrow<Q>,
     {
-        if self.0.as_ref().is_none_or(|best| beats::<Q, GREATEST>(value, best.borrow())) {
+        if !std::mem::needs_drop::<T>() {
+            // In small groups a new extreme is too common to be a branch.
+            let best = self.0.take().unwrap_or_else(|| value.to_owned());
+            let is_better = beats::<Q, GREATEST>(value, best.borrow());
+            self.0 = Some(std::hint::select_unpredictable(is_better, value.to_owned(), best));
+        } else if self.0.as_ref().is_none_or(|best| beats::<Q, GREATEST>(value, best.borrow())) {
             self.0 = Some(value.to_owned());
         }
     }

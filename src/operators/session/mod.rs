@@ -4,18 +4,18 @@
 //! and is freed, when the watermark reaches its end.
 
 mod merging;
+mod spanning;
 
 use std::rc::Rc;
 
 use self::merging::Merging;
-use super::lateness::{Cutoffs, refuse_retraction, screen};
+use self::spanning::Spanning;
 use super::window::{Aggregation, OUTPUT_ROWS, result_block};
 use crate::runtime::{
-    Block, Blocks, Error, Meaning, Mode, Monitor, Stage, Stateful, add_stateful, map_blocks,
-    meaning,
+    Block, Blocks, Error, Meaning, Mode, Monitor, Stage, Stateful, add_stage, add_stateful, meaning,
 };
 use crate::state::{Arrangement, Column, Entries, Found, Lifetime, Persistent, States, all_rows};
-use crate::time::{NO_TIME, Time, Timestamp};
+use crate::time::{Time, Timestamp};
 
 /// Each with its end as its time, and its start beside its accumulators.
 pub(crate) type Spans<K, S> = Entries<K, (Vec<i64>, S)>;
@@ -54,26 +54,8 @@ impl<A: SessionAggregation> Sessions<'_, A> {
         }
         let (aggregation, closes, workers) =
             (Rc::new(aggregation), watermarked && mode != Mode::Complete, input.scope().peers());
-        let (operator, adder, reporter, mut blocks_to_pass) =
-            (name.to_owned(), Rc::clone(&aggregation), monitor.clone(), 0);
-        let spans = map_blocks(input, name, monitor, move |block, now| {
-            refuse_retraction(&operator, &block)?;
-            let cutoffs = Cutoffs {
-                needs_time: true,
-                ..if closes { Cutoffs::at(now.inner) } else { Cutoffs::NONE }
-            };
-            let mut spans = spans_of(&*adder, block, cutoffs, (&reporter, now))?;
-            // Merging before the exchange pays only while a block has several rows of each session.
-            if blocks_to_pass == 0 {
-                let merged = Merging::of(&spans).gather(&spans);
-                blocks_to_pass = if merged.len() * 2 > spans.len() { 32 } else { 0 };
-                spans = merged;
-            } else {
-                blocks_to_pass -= 1;
-            }
-            Ok(spans.shared_out(workers))
-        });
-
+        let spanning = Spanning::new(name, Rc::clone(&aggregation), closes, workers, monitor);
+        let spans = add_stage(input, name, monitor, spanning);
         described
             .extend(meaning([("grouping", "sessions".to_owned()), ("mode", mode.to_string())]));
         add_stateful(spans, name, described, monitor, |operator| {
@@ -87,28 +69,6 @@ impl<A: SessionAggregation> Sessions<'_, A> {
             Owner { aggregation, state, received: Vec::new(), mode, monitor: monitor.clone() }
         })
     }
-}
-
-fn spans_of<A: SessionAggregation>(
-    aggregation: &A,
-    block: Block<A::Input>,
-    cutoffs: Cutoffs,
-    reporting: (&Monitor, Time),
-) -> Result<Spans<A::Keys, A::States>, Error> {
-    let end = |(&time, gap): (&i64, i64)| {
-        if time == NO_TIME || gap <= 0 { NO_TIME } else { time.saturating_add(gap) }
-    };
-    let ends: Vec<i64> =
-        aggregation.times(&block).iter().zip(aggregation.gaps(&block.rows)).map(end).collect();
-    let (block, ends) = screen(block, ends, cutoffs, reporting)?;
-    let mut states = aggregation.shape().values;
-    states.grow(block.len());
-    aggregation.add(&mut states, &all_rows(block.len()), &block)?;
-    Ok(Entries {
-        keys: aggregation.keys(&block.rows),
-        times: ends,
-        values: (aggregation.times(&block).into_owned(), states),
-    })
 }
 
 /// Each session's other bound, and its aggregates.

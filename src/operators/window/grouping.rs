@@ -171,15 +171,19 @@ fn round(
     pane_of: impl Fn(i64) -> Range<i64>,
     name: impl Fn(&Range<i64>) -> i64,
 ) {
-    // Disorder mixes neighbouring panes, so remember two of them.
-    let (mut recent, mut other) = (0..0, 0..0);
+    let Some(&latest) = times.iter().rev().take(16).max() else { return };
+    // Disorder mixes neighbouring panes, so the choice between the likeliest two is not a branch.
+    let newest = pane_of(latest);
+    let (before, mut other) = (pane_of(newest.start - 1), 0..0);
+    let (earlier, later) = (name(&before), name(&newest));
     for time in times {
-        if !recent.contains(time) {
-            std::mem::swap(&mut recent, &mut other);
-            if !recent.contains(time) {
-                recent = pane_of(*time);
+        *time = if (before.start..newest.end).contains(time) {
+            std::hint::select_unpredictable(*time < newest.start, earlier, later)
+        } else {
+            if !other.contains(time) {
+                other = pane_of(*time);
             }
-        }
-        *time = name(&recent);
+            name(&other)
+        };
     }
 }

@@ -135,17 +135,15 @@ impl Keys for PackedKeys {
             && (!head.contains(&SEE_TAIL) || self.tail(row) == other.tail(other_row))
     }
 
-    fn compare(&self, rows: &[u32], other: &Self, other_rows: &[u32], agree: &mut [bool]) {
-        let pairs =
+    fn all_same(&self, rows: &[u32], other: &Self, other_rows: &[u32]) -> bool {
+        let mut pairs =
             rows.iter().zip(other_rows).map(|(&row, &other)| (row as usize, other as usize));
         match self.width {
-            1 => self.compare_of_width::<1>(other, pairs, agree),
-            2 => self.compare_of_width::<2>(other, pairs, agree),
-            3 => self.compare_of_width::<3>(other, pairs, agree),
-            4 => self.compare_of_width::<4>(other, pairs, agree),
-            _ => pairs
-                .zip(agree)
-                .for_each(|((row, other_row), agree)| *agree &= self.same(row, other, other_row)),
+            1 => self.all_same_of_width::<1>(other, pairs),
+            2 => self.all_same_of_width::<2>(other, pairs),
+            3 => self.all_same_of_width::<3>(other, pairs),
+            4 => self.all_same_of_width::<4>(other, pairs),
+            _ => pairs.all(|(row, other_row)| self.same(row, other, other_row)),
         }
     }
 }
@@ -189,20 +187,18 @@ impl PackedKeys {
         }
     }
 
-    fn compare_of_width<const WIDTH: usize>(
+    fn all_same_of_width<const WIDTH: usize>(
         &self,
         other: &Self,
-        pairs: impl Iterator<Item = (usize, usize)>,
-        agree: &mut [bool],
-    ) {
+        mut pairs: impl Iterator<Item = (usize, usize)>,
+    ) -> bool {
         let (ours, theirs) =
             (self.heads.as_chunks::<WIDTH>().0, other.heads.as_chunks::<WIDTH>().0);
-        for ((row, other_row), agree) in pairs.zip(agree) {
-            *agree &= ours[row] == theirs[other_row];
-            if theirs[other_row].contains(&SEE_TAIL) {
-                *agree &= self.tail(row) == other.tail(other_row);
-            }
-        }
+        pairs.all(|(row, other_row)| {
+            ours[row] == theirs[other_row]
+                && (!theirs[other_row].contains(&SEE_TAIL)
+                    || self.tail(row) == other.tail(other_row))
+        })
     }
 }
 

@@ -6,13 +6,15 @@ use arrow::array::{ArrayRef, BooleanArray, NullBufferBuilder, PrimitiveArray, St
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Field, Float32Type, Float64Type,
-    Int8Type, Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
+    TimestampMicrosecondType,
 };
 
+use crate::io::bulk::{self, UNREAD};
 use crate::io::cells::{Cell, CellColumn, Grid, Trim};
 use crate::io::text::quote;
 use crate::io::value::{has_leading_zero, parse_boolean, parse_float, with_decimal_point};
 use crate::runtime::BadRecord;
+use crate::sql::dataflow::rank::from_words;
 use crate::sql::expression::{parse_decimal, type_name};
 use crate::sql::plan::TableOptions;
 use crate::time::parse_date;
@@ -37,26 +39,19 @@ impl<'a> Converter<'a> {
     }
 
     pub fn convert(mut self) -> ArrayRef {
-        #[inline(always)]
-        fn narrow<T: TryFrom<i64>>(cell: Cell) -> Option<T> {
-            T::try_from(cell.integer()?).ok()
-        }
         if self.data_type.is_numeric() {
             self.refuse_lost_zeros();
             if self.options.decimal_comma {
                 return self.with_decimal_commas();
             }
         }
-        let format = &self.options.time_format;
+
         match *self.data_type {
             DataType::Utf8 => self.strings(),
-            DataType::Int64 => self.primitives::<Int64Type>(
-                #[inline(always)]
-                |cell| cell.integer(),
-            ),
-            DataType::Int32 => self.primitives::<Int32Type>(narrow),
-            DataType::Int16 => self.primitives::<Int16Type>(narrow),
-            DataType::Int8 => self.primitives::<Int8Type>(narrow),
+            DataType::Int64 => self.integers(i64::BITS),
+            DataType::Int32 => self.integers(i32::BITS),
+            DataType::Int16 => self.integers(i16::BITS),
+            DataType::Int8 => self.integers(i8::BITS),
             DataType::Float64 => self.primitives::<Float64Type>(|cell| parse_float(cell.bytes())),
             DataType::Float32 => self.primitives::<Float32Type>(|cell| parse_float(cell.bytes())),
             DataType::Date32 => {
@@ -64,15 +59,7 @@ impl<'a> Converter<'a> {
             }
             DataType::Decimal128(precision, scale) => self
                 .primitives::<Decimal128Type>(|cell| parse_decimal(cell.bytes(), precision, scale)),
-            DataType::Timestamp(..) => match format.iso() {
-                Some(mut parser) => self.primitives::<TimestampMicrosecondType>(
-                    #[inline(always)]
-                    |cell| parser.parse(cell.bytes()),
-                ),
-                None => {
-                    self.primitives::<TimestampMicrosecondType>(|cell| format.parse(cell.bytes()))
-                }
-            },
+            DataType::Timestamp(..) => self.timestamps(),
             DataType::Boolean => {
                 let (values, nulls) = self.values(|cell| parse_boolean(cell.bytes()));
                 Arc::new(BooleanArray::new(values.into(), nulls))
@@ -110,6 +97,66 @@ impl<'a> Converter<'a> {
         }
         let options = TableOptions { decimal_comma: false, ..self.options.clone() };
         Converter { cells: grid.finish().column(0), options: &options, ..self }.convert()
+    }
+
+    fn integers(&mut self, bits: u32) -> ArrayRef {
+        let fits = |value: i64| value << (64 - bits) >> (64 - bits) == value;
+        let mut values = bulk::integers(self.cells);
+        if bits < 64 {
+            values.iter_mut().for_each(|value| *value = if fits(*value) { *value } else { UNREAD });
+        }
+        self.words(values, |cell| cell.integer().filter(|&value| fits(value)))
+    }
+
+    fn timestamps(&mut self) -> ArrayRef {
+        let format = &self.options.time_format;
+        match (format.iso(), format.micros_per_unit()) {
+            (Some(mut parser), _) if format.zone().is_none() => {
+                self.words(bulk::timestamps(self.cells), |cell| parser.parse(cell.bytes()))
+            }
+            (Some(mut parser), _) => {
+                self.primitives::<TimestampMicrosecondType>(|cell| parser.parse(cell.bytes()))
+            }
+            (_, Some(unit)) => {
+                let mut counts = bulk::integers(self.cells);
+                counts
+                    .iter_mut()
+                    .for_each(|count| *count = count.checked_mul(unit).unwrap_or(UNREAD));
+                self.words(counts, |cell| format.parse(cell.bytes()))
+            }
+            _ => self.primitives::<TimestampMicrosecondType>(|cell| format.parse(cell.bytes())),
+        }
+    }
+
+    /// Completes a column of which some `words` are [`UNREAD`].
+    fn words(
+        &mut self,
+        mut words: Vec<i64>,
+        mut parse: impl FnMut(Cell) -> Option<i64>,
+    ) -> ArrayRef {
+        const RUN: usize = 32;
+        let (null, mut missing) = (self.options.null.as_deref(), Vec::new());
+        if null.is_some_and(|null| null.contains(|it: char| it.is_ascii_digit())) {
+            // What stands for NULL may have been read as a value.
+            words.fill(UNREAD);
+        }
+        for (first, run) in (0..).step_by(RUN).zip(words.chunks_mut(RUN)) {
+            // Only the least word is negative both with its sign and without.
+            if run.iter().fold(0, |any, word| any | (word & word.wrapping_neg())) >= 0 {
+                continue;
+            }
+            for (row, word) in (first..).zip(run).filter(|(_, word)| **word == UNREAD) {
+                let cell = self
+                    .cells
+                    .get(row)
+                    .filter(|cell| null.map(str::as_bytes) != Some(cell.bytes()));
+                *word = cell.and_then(&mut parse).unwrap_or_else(|| {
+                    missing.push(row);
+                    0
+                });
+            }
+        }
+        from_words(self.data_type, words, self.nulls_or_failures(&missing))
     }
 
     fn primitives<T: ArrowPrimitiveType>(
