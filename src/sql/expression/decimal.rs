@@ -6,6 +6,8 @@ use arrow::datatypes::i256;
 pub enum Rounding {
     /// To the nearest, and away from zero on a tie.
     HalfUp,
+    /// To the nearest, and to the even one on a tie.
+    HalfEven,
     Floor,
     Ceiling,
 }
@@ -82,10 +84,12 @@ pub fn shift(value: i256, places: i32, rounding: Rounding) -> Option<i256> {
 pub fn divide(dividend: i256, divisor: i256, rounding: Rounding) -> Option<i256> {
     let quotient = dividend.checked_div(divisor)?;
     let rest = dividend.wrapping_sub(quotient.wrapping_mul(divisor)).wrapping_abs();
+    let lacking = divisor.wrapping_abs().wrapping_sub(rest);
     let negative = dividend.is_negative() != divisor.is_negative();
     let away_from_zero = match rounding {
         _ if rest == i256::ZERO => false,
-        Rounding::HalfUp => rest >= divisor.wrapping_abs().wrapping_sub(rest),
+        Rounding::HalfEven if rest == lacking => quotient.to_parts().0 % 2 == 1,
+        Rounding::HalfUp | Rounding::HalfEven => rest >= lacking,
         Rounding::Floor => negative,
         Rounding::Ceiling => !negative,
     };

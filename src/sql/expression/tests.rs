@@ -141,6 +141,19 @@ fn mathematics() {
         round(price, 1) => 12.4 DECIMAL(18,1)
         round(i * 5, -1) => 40 INT
         round(nan, 1) => NaN DOUBLE
+        bround(i / 2) || bround(-5 / 2) || bround(x - 0.1) => '4.0-2.03.0' STRING
+        bround(x, 2) || bround(2.665D, 2) || bround(2.6651D, 2) => '2.682.662.67' STRING
+        bround(price, 1) || bround(0.1 - price, 1) => '12.4-12.2' STRING
+        bround(i * 5 - 10, -1) => 20 INT
+        bround(nan, 1) => NaN DOUBLE
+        factorial(i) + positive(i) => 5047 BIGINT
+        factorial(i * 3) => NULL BIGINT
+        ~i => -8 INT
+        ~x => ! does not take
+        bit_count(i) + getbit(i, 1) + bit_get(i, 3) => 4 INT
+        shiftrightunsigned(-i, 28) => 15 INT
+        sec(zero) + asinh(zero) + acosh(zero + 1) + atanh(zero) => 1.0 DOUBLE
+        round(cot(i) * tan(i) + csc(i) * sin(i), 9) => 2.0 DOUBLE
         floor(-x) => -3 BIGINT
         ceil(price) => 13 DECIMAL(17,0)
         floor(price, 1) => 12.3 DECIMAL(18,1)
@@ -174,6 +187,11 @@ fn comparisons_and_logic() {
         i NOT IN (1, 2.5) => true BOOLEAN
         i IN (zero, i) => true BOOLEAN
         -0D * i IN (0, 1) => true BOOLEAN
+        (i, zero) IN ((0, 7), (1, 1), (7, 0.0)) => true BOOLEAN
+        (i, zero) NOT IN ((7, 1), (1, 0)) => true BOOLEAN
+        (i, missing) IN ((7, 1)) => false BOOLEAN
+        (i, missing) = (7, NULL) AND (i, s) <> (7, 'a') => true BOOLEAN
+        (i, zero) IN ((7, 0), 7) => ! compared with 2 values
         i BETWEEN 1 AND 7 => true BOOLEAN
         (missing > 1) IS NOT TRUE => true BOOLEAN
         zero <> 0 AND i / zero > 1 => false BOOLEAN
@@ -249,6 +267,12 @@ fn strings() {
         crc32(blank || 'Spark') => 1557323817 BIGINT
         left(sha1(blank || 'Spark'), 6) || left(sha2(blank || 'Spark', 256), 6) => '85f595529bc3' STRING
         parse_url('http://a.org/p?q=' || i, 'QUERY', 'q') => '7' STRING
+        try_url_decode(blank || '%zz') => NULL STRING
+        try_parse_url('http://a.org/p?q=' || i, 'HOST') => 'a.org' STRING
+        bin(i) || elt(i - 5, 'a', 'b') || bit_length(s) => '111b96' STRING
+        elt(i, 'a', 'b') => ! out of bounds
+        find_in_set('b', s) + find_in_set('12,b', s) => 2 INT
+        luhn_check(i || '9927398713') => true BOOLEAN
         url_decode(url_encode(s)) => 'Éclair 12,b' STRING
         get_json_object('{\"a\": [1.50, {\"b\": \"x\"}]}', '$.a[1].b') => 'x' STRING
         get_json_object('{\"a\": null}', '$.a') => NULL STRING
@@ -271,6 +295,8 @@ fn patterns_and_arrays() {
         split(s, ',')[2] => ! no such element
         get(split(s, ','), 2) => NULL STRING
         size(split('a,,', ',')) + size(split(s, '', 3)) => 6 INT
+        array_min(split(s, '[ ,]')) || array_max(split(s, '[ ,]')) => '12Éclair' STRING
+        array_max(split(no_text, ',')) => NULL STRING
         array_contains(split(s, ','), 'b') => true BOOLEAN
         array_join(sort_array(split(s, '[ ,]'), false), '') => 'Éclairb12' STRING
         ",

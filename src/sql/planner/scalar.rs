@@ -13,7 +13,7 @@ use datafusion_sql::sqlparser::tokenizer::Span;
 
 use super::condition::ordering;
 use super::data_type;
-use super::error::{Result, SqlError, unsupported};
+use super::error::{Result, SqlError, refuse, unsupported};
 use super::grouping::Groups;
 use super::ranking::Ranking;
 use super::scope::{Scope, path_span};
@@ -122,6 +122,17 @@ impl<'a> Binder<'a> {
                 self.cast(value, &target, *kind == CastKind::TryCast)
             }
             Expr::UnaryOp { op, expr } => return self.unary(*op, expr),
+            Expr::BinaryOp {
+                left,
+                op: op @ (BinaryOperator::Eq | BinaryOperator::NotEq),
+                right,
+            } if let Expr::Tuple(members) = &**left => {
+                let is_equal = self.is_among(members, slice::from_ref(&**right))?;
+                negated_if(*op == BinaryOperator::NotEq, is_equal)
+            }
+            Expr::InList { expr, list, negated } if let Expr::Tuple(members) = &**expr => {
+                negated_if(*negated, self.is_among(members, list)?)
+            }
             Expr::BinaryOp { left, op, right } => {
                 binary(self.operand(left)?, op, self.operand(right)?)
             }
@@ -148,6 +159,24 @@ impl<'a> Binder<'a> {
             _ => return self.keyword_function(expr),
         };
         Ok(built?)
+    }
+
+    /// `(a, b) IN ((1, 2), …)`. Spark compares these as structs, in which NULL equals NULL.
+    fn is_among(&mut self, members: &[Expr], tuples: &[Expr]) -> Result<Typed> {
+        let values = self.operands(members)?;
+        let matches = tuples.iter().map(|tuple| match tuple {
+            Expr::Tuple(others) if others.len() == values.len() => {
+                let pairs = values.iter().cloned().zip(self.operands(others)?);
+                let same = pairs.map(|(value, other)| distinct(value, other, false));
+                Ok(balanced(&same.collect::<Result<Vec<_>, _>>()?, logic::and)?)
+            }
+            _ => refuse(
+                tuple.span(),
+                format!("this is compared with {} values in parentheses", values.len()),
+                "give it as many, as in (a, b) IN ((1, 2), (3, 4))",
+            ),
+        });
+        Ok(balanced(&matches.collect::<Result<Vec<_>>>()?, logic::or)?)
     }
 
     /// A `CAST` that the job spells out.
@@ -248,6 +277,7 @@ impl<'a> Binder<'a> {
                 literal::number(&format!("-{v}"))?
             }
             (UnaryOperator::Minus, _) => negate(self.operand(operand)?)?,
+            (UnaryOperator::BitwiseNot, _) => functions::call("~", vec![self.operand(operand)?])?,
             (UnaryOperator::Plus, _) => self.operand(operand)?,
             (UnaryOperator::Not | UnaryOperator::BangNot, _) => logic::not(self.operand(operand)?)?,
             _ => {
@@ -325,6 +355,15 @@ fn binary(left: Typed, operator: &BinaryOperator, right: Typed) -> Built {
 fn distinct(left: Typed, right: Typed, wanted: bool) -> Built {
     let operator = if wanted { Operator::IsDistinctFrom } else { Operator::IsNotDistinctFrom };
     compare(left, operator, right)
+}
+
+/// Connects conditions in a shallow tree, so that a long list needs no deep stack.
+fn balanced(conditions: &[Typed], connect: fn(Typed, Typed) -> Built) -> Built {
+    match conditions.split_at(conditions.len() / 2) {
+        (_, []) => Ok(Typed::constant(false)),
+        ([], [only]) => Ok(only.clone()),
+        (first, second) => connect(balanced(first, connect)?, balanced(second, connect)?),
+    }
 }
 
 fn negated_if(negated: bool, condition: Typed) -> Built {

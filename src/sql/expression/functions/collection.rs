@@ -31,6 +31,8 @@ pub const FUNCTIONS: &[Function] = &[
     ("array_contains", &[List, Any], contains),
     ("array_join", &[List, Text, Optional, Text], join),
     ("sort_array", &[List, Optional, Any], sort),
+    ("array_min", &[List], |call| extreme(call, false)),
+    ("array_max", &[List], |call| extreme(call, true)),
     ("[]", &[Any, Any], |call| match (call.type_of(0), call.arguments[1].as_text()) {
         (DataType::Struct(_), Some(name)) => structure::field(&call.arguments[0], name),
         _ => element(call, true, from_zero),
@@ -164,6 +166,18 @@ fn sort(call: Call) -> Built {
         }
         let values = take(lists.values(), &UInt32Array::from(places), None)?;
         Ok(Arc::new(list_of(values, lists.offsets().clone(), lists)))
+    })
+}
+
+/// NULL elements are passed over.
+fn extreme(call: Call, descending: bool) -> Built {
+    let item = item_type(&call);
+    require_plain(&call, &item)?;
+    call.kernel(item, move |arguments| {
+        let lists = arguments.array(0)?.as_list();
+        let options = SortOptions { descending, nulls_first: false };
+        let order = make_comparator(lists.values(), lists.values(), options)?;
+        pick(lists.values(), spans(lists).map(|span| span?.min_by(|a, b| order(*a, *b))))
     })
 }
 

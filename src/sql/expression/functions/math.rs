@@ -4,7 +4,7 @@ use std::f64::consts;
 use std::sync::Arc;
 
 use arrow::array::BooleanArray;
-use arrow::datatypes::DataType::{Boolean, Decimal128, Float64, Int32, Int64};
+use arrow::datatypes::DataType::{Boolean, Decimal128, Float64, Int8, Int32, Int64};
 use arrow::datatypes::{Decimal128Type, Float64Type as Real, Int64Type, i256};
 use datafusion_expr::{Operator, ScalarUDF};
 use datafusion_spark::function::{bitwise as bits, math as spark};
@@ -25,8 +25,11 @@ pub const FUNCTIONS: &[Function] = &[
     ("mod try_mod", &[Any, Any], |call| Arithmetic::Remainder.call(call)),
     ("pmod", &[Number, Number], positive_remainder),
     ("negative", &[Any], |mut call| negate(call.arguments.remove(0))),
+    ("positive", &[Number], |mut call| Ok(call.arguments.remove(0))),
+    ("factorial", &[Int], |call| call.library(spark::factorial(), Int64)),
     ("abs", &[Number], |call| change_sign(call, false)),
-    ("round", &[Number, Optional, Int], round),
+    ("round", &[Number, Optional, Int], |call| round(call, Rounding::HalfUp)),
+    ("bround", &[Number, Optional, Int], |call| round(call, Rounding::HalfEven)),
     ("floor", &[Number, Optional, Int], |call| round_toward(call, Rounding::Floor)),
     ("ceil ceiling", &[Number, Optional, Int], |call| round_toward(call, Rounding::Ceiling)),
     ("rint", &[Double], |call| real(call, f64::round_ties_even)),
@@ -47,6 +50,9 @@ pub const FUNCTIONS: &[Function] = &[
     ("sin", &[Double], |call| real(call, f64::sin)),
     ("cos", &[Double], |call| real(call, f64::cos)),
     ("tan", &[Double], |call| real(call, f64::tan)),
+    ("cot", &[Double], |call| real(call, |x| x.tan().recip())),
+    ("sec", &[Double], |call| real(call, |x| x.cos().recip())),
+    ("csc", &[Double], |call| real(call, |x| x.sin().recip())),
     ("asin", &[Double], |call| real(call, f64::asin)),
     ("acos", &[Double], |call| real(call, f64::acos)),
     ("atan", &[Double], |call| real(call, f64::atan)),
@@ -54,6 +60,9 @@ pub const FUNCTIONS: &[Function] = &[
     ("sinh", &[Double], |call| real(call, f64::sinh)),
     ("cosh", &[Double], |call| real(call, f64::cosh)),
     ("tanh", &[Double], |call| real(call, f64::tanh)),
+    ("asinh", &[Double], |call| real(call, f64::asinh)),
+    ("acosh", &[Double], |call| real(call, f64::acosh)),
+    ("atanh", &[Double], |call| real(call, f64::atanh)),
     ("degrees", &[Double], |call| real(call, f64::to_degrees)),
     ("radians", &[Double], |call| real(call, f64::to_radians)),
     ("pi", &[], |_| Ok(Typed::constant(consts::PI))),
@@ -69,6 +78,13 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     ("shiftleft", &[Number, Int], |call| shift(call, bits::shiftleft())),
     ("shiftright", &[Number, Int], |call| shift(call, bits::shiftright())),
+    ("shiftrightunsigned", &[Number, Int], |call| shift(call, bits::shiftrightunsigned())),
+    ("bit_count", &[Any], |call| call.library(bits::bit_count(), Int32)),
+    ("bit_get getbit", &[Number, Int], |call| call.library(bits::bit_get(), Int8)),
+    ("~", &[Number], |call| {
+        let result = call.type_of(0);
+        call.library(bits::bitwise_not(), result)
+    }),
     ("&", &[Number, Number], |call| bitwise(call, Operator::BitwiseAnd)),
     ("|", &[Number, Number], |call| bitwise(call, Operator::BitwiseOr)),
     ("^", &[Number, Number], |call| bitwise(call, Operator::BitwiseXor)),
@@ -114,16 +130,23 @@ fn places(call: &Call) -> Result<i8, Refusal> {
     Ok(places as i8)
 }
 
-fn round(mut call: Call) -> Built {
+fn round(mut call: Call, rounding: Rounding) -> Built {
     let (places, given) = (places(&call)?, call.type_of(0));
     if let Decimal128(..) = given {
-        return round_exact(call, Rounding::HalfUp);
+        return round_exact(call, rounding);
     } else if given.is_integer() {
-        return cast(round_exact(call, Rounding::HalfUp)?, &given);
+        return cast(round_exact(call, rounding)?, &given);
     }
     call.convert(0, &Float64)?;
     let rounded = call.map::<Real, Real>(move |x| {
-        if places == 0 {
+        if rounding == Rounding::HalfEven
+            && let Some(tie) = decimal::from_double(x, 38, places + 1)
+            && tie.abs() % 10 == 5
+            && decimal::to_double(tie, places + 1) == Some(x)
+        {
+            let even = decimal::shift(i256::from_i128(tie), -1, rounding)?;
+            return decimal::to_double(even.to_i128()?, places);
+        } else if places == 0 {
             return Some(x.round() + 0.0);
         }
         // A value with too many digits for a decimal has none at that place to lose.

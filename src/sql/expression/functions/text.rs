@@ -21,6 +21,7 @@ pub const FUNCTIONS: &[Function] = &[
         call.library(spark::length(), Int32)
     }),
     ("octet_length", &[Text], |call| call.library(string::octet_length(), Int32)),
+    ("bit_length", &[Text], |call| call.library(string::bit_length(), Int32)),
     ("trim", &[Text, Optional, Text], |call| trim(call, string::btrim())),
     ("ltrim", &[Text, Optional, Text], |call| trim(call, string::ltrim())),
     ("rtrim", &[Text, Optional, Text], |call| trim(call, string::rtrim())),
@@ -51,16 +52,24 @@ pub const FUNCTIONS: &[Function] = &[
     ("endswith", &[Text, Text], |call| call.library(string::ends_with(), Boolean)),
     ("instr", &[Text, Text], |call| call.library(unicode::strpos(), Int32)),
     ("locate position", &[Text, Text, Optional, Int], locate),
+    ("find_in_set", &[Text, Text], |call| call.library(unicode::find_in_set(), Int32)),
+    ("elt", &[Int, Text, Repeated], |call| call.library(spark::elt(), Utf8)),
+    ("luhn_check", &[Text], |call| call.library(spark::luhn_check(), Boolean)),
     ("levenshtein", &[Text, Text], |call| call.library(string::levenshtein(), Int32)),
     ("soundex", &[Text], |call| call.library(spark::soundex(), Utf8)),
     ("ascii", &[Text], |call| call.library(spark::ascii(), Int32)),
     ("char chr", &[BigInt], |call| call.library(spark::char(), Utf8)),
     ("hex", &[Any], |call| call.library(math::hex(), Utf8)),
+    ("bin", &[BigInt], |call| call.library(math::bin(), Utf8)),
     ("sha1 sha", &[Text], |call| call.library(hash::sha1(), Utf8)),
     ("sha2", &[Text, Int], |call| call.library(hash::sha2(), Utf8)),
     ("crc32", &[Text], |call| call.library(hash::crc32(), Int64)),
     ("xxhash64", &[Any, Repeated], |call| call.library(hash::xxhash64(), Int64)),
     ("parse_url", &[Text, Text, Optional, Text], |call| call.library(url::parse_url(), Utf8)),
+    ("try_parse_url", &[Text, Text, Optional, Text], |call| {
+        call.library(url::try_parse_url(), Utf8)
+    }),
+    ("try_url_decode", &[Text], |call| call.library(url::try_url_decode(), Utf8)),
     ("url_encode", &[Text], |call| call.library(url::url_encode(), Utf8)),
     ("url_decode", &[Text], |call| call.library(url::url_decode(), Utf8)),
 ];
