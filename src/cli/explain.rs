@@ -19,7 +19,9 @@ pub struct Explain {
 
 impl Explain {
     pub(super) fn execute(self) -> Result<(), Failure> {
-        let operators = self.job.plan(Job::new())?.explain().into_iter();
+        let job = self.job.plan(Job::new())?;
+        job.check_inputs()?;
+        let operators = job.explain().into_iter();
         let rows = operators.map(|row| {
             ["  ".repeat(row.depth) + &row.operator, row.detail, row.state, row.freed]
                 .map(Into::into)

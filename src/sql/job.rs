@@ -57,6 +57,11 @@ impl SqlJob {
         &self.plan.warnings
     }
 
+    /// Refuses a replaced path whose table the job does not have, as a run would.
+    pub fn check_inputs(&self) -> Result<(), Error> {
+        self.paths.check(&self.plan.tables)
+    }
+
     /// The operators, from the result down to the tables.
     pub fn explain(&self) -> Vec<ExplainRow> {
         explain(&self.plan)
@@ -74,7 +79,7 @@ impl SqlJob {
 
     fn run_to(&self, destination: &Destination, format: Format) -> Result<Summary, Error> {
         let plan = &self.plan;
-        self.paths.check(&plan.tables)?;
+        self.check_inputs()?;
         let output = ResultOutput {
             destination: destination.clone(),
             format,

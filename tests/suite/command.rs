@@ -86,6 +86,12 @@ fn explain_says_when_state_is_freed() {
 }
 
 #[test]
+fn explain_refuses_an_input_for_no_table() {
+    let outcome = Scratch::with_query(COUNTS).ebbtide("explain job.sql --input other=in");
+    assert_eq!(outcome.fails(2).says("it has events").stdout, "");
+}
+
+#[test]
 fn progress_has_a_line_for_each_batch() {
     let scratch = Scratch::with_query(COUNTS);
     scratch
