@@ -1,6 +1,7 @@
 //! Turns the command line into settings, and errors into messages and an exit status.
 
 mod explain;
+mod generate;
 mod job_file;
 mod run;
 mod state;
@@ -29,6 +30,9 @@ enum Command {
     Explain(explain::Explain),
     /// Show what a checkpoint holds.
     State(state::State),
+    /// Write seeded data for experiments and benchmarks.
+    #[command(after_help = generate::EXAMPLES)]
+    Generate(generate::Generate),
 }
 
 enum Failure {
@@ -48,6 +52,7 @@ pub fn main() -> ExitCode {
         Command::Run(run) => run.execute(),
         Command::Explain(explain) => explain.execute(),
         Command::State(state) => state.execute(),
+        Command::Generate(generate) => generate.execute(),
     };
     let (message, status) = match outcome {
         Ok(()) => return ExitCode::SUCCESS,

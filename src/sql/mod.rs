@@ -10,7 +10,7 @@ mod plan;
 mod planner;
 mod print;
 
-pub use dataflow::Format;
+pub use dataflow::{Format, RowWriter, clear_parts};
 pub use explain::ExplainRow;
 pub use job::SqlJob;
 pub use paths::Paths;

@@ -25,7 +25,7 @@ use arrow::datatypes::{SchemaRef, TimestampMicrosecondType};
 use self::keys::KeyCodec;
 pub(super) use self::read::{TableSource, infer_columns};
 pub(super) use self::show::stored_rows;
-pub use self::write::Format;
+pub use self::write::{Format, RowWriter, clear_parts};
 pub(super) use self::write::{ResultOutput, Shelf, print};
 use super::plan::{Deduplicate, Node, Operator, Plan, Table};
 use crate::operators::{Deduplication, union};

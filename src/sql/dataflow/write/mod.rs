@@ -3,6 +3,7 @@
 mod parquet;
 mod text;
 mod values;
+mod writer;
 
 use std::sync::Arc;
 
@@ -13,9 +14,10 @@ use self::parquet::ParquetSink;
 pub(crate) use self::parquet::Shelf;
 use self::text::{Encoder, Text};
 use self::values::Values;
+pub use self::writer::{RowWriter, clear_parts};
 use super::Batches;
 use crate::io::Destination;
-use crate::runtime::{Block, Error, Formatted, JobScope, Mode, Sink, Writing};
+use crate::runtime::{Block, Error, Formatted, JobScope, Mode};
 
 /// The form of a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,16 +101,9 @@ impl ResultOutput<'_> {
 
 /// Writes rows that are not a job's result to standard output.
 pub(crate) fn print(fields: &Fields, parts: &[RecordBatch], format: Format) -> Result<(), Error> {
-    if let Some(format) = format.text() {
-        let (encoder, mut text) = (Encoder::new(format, fields.clone()), Vec::new());
-        parts.iter().for_each(|rows| encoder.writer(rows, &[])(0..rows.num_rows(), &mut text));
-        return encoder.sink(Destination::Stdout).write(0, &encoder.header(), &[&text]);
-    }
-    let shelf = Shelf::default();
-    let mut sink = ParquetSink::new(Destination::Stdout, fields, shelf.clone(), 1);
-    sink.check_free(Writing::default())?;
-    parts.iter().try_for_each(|rows| sink.write(0, &[], &[&shelf.ticket(rows.clone())]))?;
-    sink.finish(&[])
+    let mut writer = RowWriter::open(Destination::Stdout, fields, format)?;
+    writer.write(parts)?;
+    writer.finish()
 }
 
 /// Replaces each type that is not nested, in order.

@@ -1,0 +1,7 @@
+-- Pass-through: the cost of reading and writing every bid.
+CREATE TABLE bid (
+  auction BIGINT, bidder BIGINT, price BIGINT, date_time TIMESTAMP, extra STRING,
+  WATERMARK FOR date_time AS date_time - INTERVAL '4 seconds'
+) WITH (path = '../../data/nexmark/bid');
+
+SELECT auction, bidder, price, date_time, extra FROM bid;
