@@ -4,13 +4,20 @@ use clap::Args;
 use ebbtide::Job;
 use ebbtide::sql::{Format, print_table};
 
-use super::job_file::JobFile;
+use super::job_file::{JobFile, Watermark};
 use super::{Failure, format_for_stdout};
+
+pub const EXAMPLES: &str = "Examples:
+  ebbtide explain dataflows/flights.sql
+  ebbtide explain job.sql --mode update --format json";
 
 #[derive(Args)]
 pub struct Explain {
     #[command(flatten)]
     job: JobFile,
+
+    #[command(flatten)]
+    watermark: Watermark,
 
     /// [default: table on a terminal, otherwise csv]
     #[arg(long, value_enum)]
@@ -19,7 +26,7 @@ pub struct Explain {
 
 impl Explain {
     pub(super) fn execute(self) -> Result<(), Failure> {
-        let operators = self.job.plan(Job::new())?.explain().into_iter();
+        let operators = self.job.plan(self.watermark.apply(Job::new()))?.explain().into_iter();
         let rows = operators.map(|row| {
             ["  ".repeat(row.depth) + &row.operator, row.detail, row.state, row.freed]
                 .map(Into::into)

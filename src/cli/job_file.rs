@@ -6,7 +6,7 @@ use clap::Args;
 use ebbtide::sql::{Paths, SqlJob};
 use ebbtide::{Job, Mode, WatermarkOverride};
 
-use super::{Failure, say};
+use super::{Failure, say, values};
 
 #[derive(Args)]
 pub struct JobFile {
@@ -32,33 +32,51 @@ pub struct JobFile {
     #[arg(long, value_enum, default_value_t)]
     mode: Mode,
 
-    /// Replace the job's delay (10m, '1 hour'), or look ahead in the files so that no row is late.
-    #[arg(long, value_name = "DELAY|exact", value_parser = parse_watermark)]
-    watermark: Option<WatermarkOverride>,
-
     /// At the end of input, leave open windows unemitted.
     #[arg(long)]
     keep_open: bool,
 }
 
+#[derive(Args)]
+pub struct Watermark {
+    /// Replace the job's delay (10m, '1 hour'), or look ahead in the files so that no row is late.
+    #[arg(long, value_name = "DELAY|exact", value_parser = values::watermark)]
+    watermark: Option<WatermarkOverride>,
+}
+
+impl Watermark {
+    pub fn apply(&self, job: Job) -> Job {
+        self.watermark.into_iter().fold(job, Job::watermark)
+    }
+}
+
 impl JobFile {
+    /// The file's name without its folder, which is nobody else's business.
+    pub fn title(&self) -> String {
+        let name = self.path.as_deref().and_then(Path::file_name);
+        name.map_or("SQL job".into(), |name| name.display().to_string())
+    }
+
     /// Plans the job, and prints its warnings.
-    pub(super) fn plan(self, job: Job) -> Result<SqlJob, Failure> {
+    pub(super) fn plan(&self, job: Job) -> Result<SqlJob, Failure> {
+        let planned = self.plan_quietly(job)?;
+        planned.warnings().iter().for_each(|warning| say(&format!("warning: {warning}")));
+        Ok(planned)
+    }
+
+    pub(super) fn plan_quietly(&self, job: Job) -> Result<SqlJob, Failure> {
         let name = self.path.as_ref().map_or("-e".into(), |path| path.display().to_string());
         let sql = match &self.path {
             Some(path) => std::fs::read_to_string(path)
                 .map_err(|error| Failure::Refused(format!("{name}: {error}")))?,
-            None => self.sql.unwrap_or_default(),
+            None => self.sql.clone().unwrap_or_default(),
         };
         let folder = self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
-        let paths = (self.inputs.into_iter())
+        let paths = (self.inputs.iter())
             .fold(Paths::relative_to(folder), |paths, (table, path)| paths.input(table, path));
-        let job = self.watermark.into_iter().fold(job, Job::watermark).keep_open(self.keep_open);
-        let job = self.path.into_iter().fold(job, Job::protect);
-        let planned = SqlJob::plan(&sql, self.mode, job, paths)
-            .map_err(|error| Failure::Refused(error.render(&name)))?;
-        planned.warnings().iter().for_each(|warning| say(&format!("warning: {warning}")));
-        Ok(planned)
+        let job = self.path.iter().fold(job.keep_open(self.keep_open), Job::protect);
+        SqlJob::plan(&sql, self.mode, job, paths)
+            .map_err(|error| Failure::Refused(error.render(&name)))
     }
 }
 
@@ -66,15 +84,4 @@ fn parse_input(text: &str) -> Result<(String, PathBuf), &'static str> {
     let (table, path) =
         text.split_once('=').filter(|(_, path)| !path.is_empty()).ok_or("write TABLE=PATH")?;
     Ok((table.to_owned(), path.into()))
-}
-
-fn parse_watermark(text: &str) -> Result<WatermarkOverride, String> {
-    if text == "exact" {
-        return Ok(WatermarkOverride::Exact);
-    }
-    match text.parse::<ebbtide::time::Duration>() {
-        Ok(delay) if delay.as_micros() < 0 => Err("the delay must not be negative".to_owned()),
-        Ok(delay) => Ok(WatermarkOverride::Delay(delay)),
-        Err(error) => Err(format!("{error}, or exact")),
-    }
 }

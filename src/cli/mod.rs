@@ -1,20 +1,35 @@
 //! Turns the command line into settings, and errors into messages and an exit status.
 
+mod batches;
+mod bench;
+mod completions;
 mod explain;
 mod job_file;
+mod latency;
+mod lateness;
+mod report;
 mod run;
 mod state;
 mod summary;
+mod values;
 
 use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use clap::{Parser, Subcommand};
 use ebbtide::sql::Format;
 
+const EXAMPLES: &str = "Examples:
+  ebbtide run dataflows/flights.sql
+  ebbtide explain dataflows/flights.sql
+  ebbtide lateness dataflows/flights.sql --batch-rows 100
+  ebbtide help run";
+
 /// Event-time windows, watermarks and deduplication over log files, with Spark's answers.
 #[derive(Parser)]
-#[command(version, max_term_width = 100)]
+#[command(version, max_term_width = 100, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -26,15 +41,28 @@ enum Command {
     #[command(after_help = run::EXAMPLES)]
     Run(Box<run::Run>),
     /// Show a job's dataflow, what state each operator holds, and when it is freed.
+    #[command(after_help = explain::EXAMPLES)]
     Explain(explain::Explain),
+    /// Show how late a job's rows are, and what each watermark delay would cost.
+    #[command(after_help = lateness::EXAMPLES)]
+    Lateness(lateness::Lateness),
+    /// Measure a job's speed, memory and latency over a sweep of settings.
+    #[command(after_help = bench::EXAMPLES)]
+    Bench(bench::Bench),
     /// Show what a checkpoint holds.
+    #[command(after_help = state::EXAMPLES)]
     State(state::State),
+    /// Print a script that lets a shell complete commands and flags.
+    #[command(after_help = completions::EXAMPLES)]
+    Completions(completions::Completions),
 }
 
 enum Failure {
     /// The call or the job is wrong, and nothing was read.
     Refused(String),
     Run(ebbtide::Error),
+    /// Something other than a job went wrong on the way.
+    Failed(String),
 }
 
 impl From<ebbtide::Error> for Failure {
@@ -47,16 +75,30 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(run) => run.execute(),
         Command::Explain(explain) => explain.execute(),
+        Command::Lateness(lateness) => lateness.execute(),
+        Command::Bench(bench) => bench.execute(),
         Command::State(state) => state.execute(),
+        Command::Completions(completions) => completions.execute(),
     };
     let (message, status) = match outcome {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Failure::Run(error)) if error.is_closed_pipe() => return ExitCode::SUCCESS,
         Err(Failure::Run(error)) => (error.to_string(), if error.is_refusal() { 2 } else { 1 }),
         Err(Failure::Refused(message)) => (message, 2),
+        Err(Failure::Failed(message)) => (message, 1),
     };
     say(&format!("error: {message}"));
     ExitCode::from(status)
+}
+
+/// For `map_err`.
+fn failed_to_write(path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> Failure {
+    |source| Failure::Run(ebbtide::Error::Io { path: path.into(), source })
+}
+
+/// The job reports a panic in its observer, so a poisoned lock is no further news.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Writes a line to standard error. Control characters from names or data are escaped.

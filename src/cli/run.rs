@@ -6,12 +6,14 @@ use std::sync::atomic::AtomicBool;
 
 use clap::Args;
 use ebbtide::sql::Format;
-use ebbtide::{Batching, Cluster, Destination, Job};
+use ebbtide::{Cluster, Destination, Job};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::job_file::JobFile;
+use super::batches::Batches;
+use super::job_file::{JobFile, Watermark};
+use super::report::{self, Page};
 use super::summary::Reporter;
-use super::{Failure, format_for_stdout};
+use super::{Failure, format_for_stdout, values};
 
 pub const EXAMPLES: &str = "Examples:
   ebbtide run dataflows/flights.sql
@@ -20,12 +22,17 @@ pub const EXAMPLES: &str = "Examples:
   ebbtide run job.sql --watermark exact
   ebbtide run job.sql --checkpoint state --output results/
   ebbtide run job.sql --follow --checkpoint state --output results/
+  ebbtide run job.sql --rate 100000 --output /dev/null
+  ebbtide run job.sql --batch-rows 1000 --output windows.csv --report report.html
   tail -F app.log | ebbtide run job.sql --input events=-";
 
 #[derive(Args)]
 pub struct Run {
     #[command(flatten)]
     job: JobFile,
+
+    #[command(flatten)]
+    watermark: Watermark,
 
     /// A file, or a folder of part files if it ends in / [default: standard output]
     #[arg(short, long, value_name = "PATH")]
@@ -43,17 +50,13 @@ pub struct Run {
     #[arg(long, value_name = "FILE")]
     rejects: Option<PathBuf>,
 
-    /// Worker threads [default: every core]
-    #[arg(long, value_name = "N")]
-    workers: Option<usize>,
+    #[command(flatten)]
+    batches: Batches,
 
-    /// Put exactly N rows in each batch [default: about 16 MiB of input]
-    #[arg(long, value_name = "N")]
-    batch_rows: Option<u64>,
-
-    /// Put N files of each table in each batch, in name order, as Spark does.
-    #[arg(long, value_name = "N", conflicts_with = "batch_rows")]
-    batch_files: Option<u64>,
+    /// Pace a replay, and measure latency against that schedule. A batch then holds a millisecond's
+    /// rows by default.
+    #[arg(long, value_name = "ROWS_PER_SECOND", allow_hyphen_values = true, value_parser = values::rate)]
+    rate: Option<f64>,
 
     /// Keep watching for new files and appended rows, until Ctrl-C.
     #[arg(long)]
@@ -90,6 +93,10 @@ pub struct Run {
     /// Write one line of JSON for each batch.
     #[arg(long, value_name = "FILE")]
     progress: Option<PathBuf>,
+
+    /// Write one page of charts when the run ends.
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
 }
 
 impl Run {
@@ -100,11 +107,10 @@ impl Run {
             (None, Some(path)) => format_for(path)?,
             (None, None) => format_for_stdout(),
         };
-        let reporter = Reporter::new(output.is_some());
-        let batching =
-            self.batch_rows.map(Batching::Rows).or(self.batch_files.map(Batching::Files));
-        let mut job = Job::new().overwrite(self.overwrite).batching(batching.unwrap_or_default());
-        job = self.workers.into_iter().fold(job, Job::workers);
+        let reporter = Reporter::new(output.is_some(), self.report.is_some());
+        let mut job = self.watermark.apply(self.batches.job()).overwrite(self.overwrite);
+        job = self.rate.into_iter().fold(job, Job::rate);
+        job = self.report.iter().fold(job, Job::reserve);
         job = self.batch_interval.into_iter().fold(job.follow(self.follow), Job::batch_interval);
         job = self.max_late.into_iter().fold(job, Job::max_late);
         job = self.rejects.into_iter().fold(job, Job::rejects);
@@ -121,8 +127,16 @@ impl Run {
             planned = planned.batch_column(name)?;
         }
         let outcome = planned.run(output.map_or(Destination::Stdout, Destination::from), format);
-        reporter.finish(&outcome);
-        Ok(outcome.map(drop)?)
+        let (observed, summary) = (reporter.finish(&outcome), outcome?);
+        let Some((path, history)) = self.report.zip(observed.history) else { return Ok(()) };
+        let page = Page {
+            title: &self.job.title(),
+            operators: &planned.explain(),
+            summary: &summary,
+            history: &history,
+            latency: observed.latencies.latency(),
+        };
+        report::write(&page, &path, self.overwrite)
     }
 }
 
@@ -139,10 +153,8 @@ fn format_for(path: &Path) -> Result<Format, Failure> {
 }
 
 fn parse_interval(text: &str) -> Result<std::time::Duration, String> {
-    let interval = text.parse::<ebbtide::time::Duration>().map_err(|error| error.to_string())?;
-    u64::try_from(interval.as_micros())
-        .map(std::time::Duration::from_micros)
-        .map_err(|_| "it must not be negative".to_owned())
+    values::duration(text)
+        .map(|time| std::time::Duration::from_micros(time.as_micros().unsigned_abs()))
 }
 
 fn secret() -> Result<Vec<u8>, Failure> {

@@ -9,6 +9,10 @@ use serde_json::{Value, json};
 
 use super::{Failure, format_for_stdout};
 
+pub const EXAMPLES: &str = "Examples:
+  ebbtide state checkpoint/
+  ebbtide state checkpoint/ --operator window --format json";
+
 #[derive(Args)]
 pub struct State {
     /// The checkpoint's folder.

@@ -1,23 +1,33 @@
 //! The progress bar, and the closing summary.
 
 use std::io::IsTerminal;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use ebbtide::{BatchReport, Error, Summary};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
-use super::say;
+use super::latency::Latencies;
+use super::report::History;
+use super::{lock, say};
+
+/// What is kept of the batches.
+#[derive(Default)]
+pub struct Observed {
+    /// The totals so far, for a run that fails.
+    latest: Option<Summary>,
+    pub latencies: Latencies,
+    pub history: Option<History>,
+}
 
 pub struct Reporter {
     bar: ProgressBar,
-    /// The totals so far, for a run that fails.
-    latest: Arc<Mutex<Option<Summary>>>,
+    observed: Arc<Mutex<Observed>>,
     began: Instant,
 }
 
 impl Reporter {
-    pub fn new(writes_to_file: bool) -> Self {
+    pub fn new(writes_to_file: bool, keeps_history: bool) -> Self {
         // A bar would be torn by results that go to the same terminal.
         let bar = if writes_to_file || !std::io::stdout().is_terminal() {
             ProgressBar::no_length()
@@ -28,11 +38,13 @@ impl Reporter {
             "{bar:24} {percent:>3}% {bytes_per_sec}, {eta} left  {wide_msg}",
         );
         bar.set_style(style.expect("the template is valid"));
-        Self { bar, latest: Arc::default(), began: Instant::now() }
+        let observed =
+            Observed { history: keeps_history.then(History::default), ..Observed::default() };
+        Self { bar, observed: Arc::new(Mutex::new(observed)), began: Instant::now() }
     }
 
     pub fn observer(&self) -> impl Fn(&BatchReport, &Summary) + Send + Sync + use<> {
-        let (bar, latest) = (self.bar.clone(), Arc::clone(&self.latest));
+        let (bar, observed) = (self.bar.clone(), Arc::clone(&self.observed));
         move |report, summary| {
             if !bar.is_hidden() {
                 let watermark =
@@ -43,23 +55,27 @@ impl Reporter {
                 });
                 bar.set_message(format!("{} rows{watermark}", HumanCount(summary.input_rows)));
             }
-            *latest.lock().unwrap_or_else(PoisonError::into_inner) = Some(summary.clone());
+            let mut observed = lock(&observed);
+            observed.latest = Some(summary.clone());
+            observed.latencies.record(report);
+            observed.history.iter_mut().for_each(|history| history.record(report));
         }
     }
 
-    pub fn finish(self, outcome: &Result<Summary, Error>) {
+    pub fn finish(self, outcome: &Result<Summary, Error>) -> Observed {
         self.bar.finish_and_clear();
-        let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner).take();
-        match (outcome, latest) {
-            (Ok(summary), _) => self.summarize(summary),
+        let observed = std::mem::take(&mut *lock(&self.observed));
+        match (outcome, &observed.latest) {
+            (Ok(summary), _) => self.summarize(summary, &observed.latencies),
             (Err(error), Some(Summary { rejects: Some(path), .. })) if !error.is_closed_pipe() => {
                 say(&format!("the rows rejected so far are in {}", path.display()));
             }
             _ => {}
         }
+        observed
     }
 
-    fn summarize(&self, summary: &Summary) {
+    fn summarize(&self, summary: &Summary, latencies: &Latencies) {
         for stray in &summary.strays {
             let (place, time) = (&stray.place, stray.time);
             say(&format!(
@@ -80,6 +96,9 @@ impl Reporter {
         }
         if summary.interrupted {
             say("stopped before the end of input; open windows were not emitted");
+        }
+        if let Some(latency) = latencies.latency() {
+            say(&format!("latency: {latency}"));
         }
         let Summary { input_rows, output_rows, late_rows, bad_rows, no_time_rows, .. } = summary;
         let untimed = if *no_time_rows > 0 {

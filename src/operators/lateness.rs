@@ -1,5 +1,6 @@
 //! Judges rows by their event time, before they leave the worker that has their text.
 
+use super::Grouping;
 use crate::runtime::{Block, Error, Monitor, Origin, Reason, Rows, retain};
 use crate::time::{NO_TIME, Time, Timestamp};
 
@@ -12,16 +13,22 @@ pub(super) struct Cutoffs {
     pub dropped_before: i64,
     /// Whether rows with no time are reported and dropped.
     pub needs_time: bool,
+    /// Says from which watermark on a row is late.
+    pub grouping: Grouping,
 }
 
 impl Cutoffs {
-    pub const NONE: Self =
-        Self { late_before: NO_TIME, dropped_before: NO_TIME, needs_time: false };
+    pub const NONE: Self = Self {
+        late_before: NO_TIME,
+        dropped_before: NO_TIME,
+        needs_time: false,
+        grouping: Grouping::Instant,
+    };
 
     /// Rows at or behind the watermark are late.
     pub fn at(watermark: i64) -> Self {
         let before = watermark.saturating_add(1);
-        Self { late_before: before, dropped_before: before, needs_time: false }
+        Self { late_before: before, dropped_before: before, ..Self::NONE }
     }
 }
 
@@ -62,7 +69,9 @@ pub(super) fn screen<R: Rows>(
                 .error_at(row, format!("the event time {time} is over 73,000 years from 1970")));
         } else if time < cutoffs.late_before {
             keep[row] = time >= cutoffs.dropped_before;
-            rejects.push(block.reject(row, Reason::Late));
+            let mut reject = block.reject(row, Reason::Late);
+            reject.shortfall = now.inner.saturating_sub(cutoffs.grouping.first_close(time) - 1);
+            rejects.push(reject);
         }
     }
     monitor.reject(now.outer, rejects);

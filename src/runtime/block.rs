@@ -173,14 +173,15 @@ pub(crate) fn map_blocks<'scope, I: 'static, O: 'static, Many: IntoIterator<Item
     monitor: &Monitor,
     mut logic: impl FnMut(I, Time) -> Result<Many, Error> + 'static,
 ) -> Stream<'scope, Time, Vec<O>> {
-    let monitor = monitor.clone();
+    let (stopwatch, monitor) = (monitor.stopwatch(name), monitor.clone());
     input.unary(Pipeline, name, move |_, _| {
         move |input, output| {
             input.for_each(|capability, items: &mut Vec<I>| {
                 let stamp = *capability.stamp().expect_singleton();
                 let mut results = Vec::new();
                 for item in items.drain(..) {
-                    results.extend(monitor.attempt(|| logic(item, stamp)).into_iter().flatten());
+                    let mapped = stopwatch.time(|| monitor.attempt(|| logic(item, stamp)));
+                    results.extend(mapped.into_iter().flatten());
                 }
                 output.session(&capability).give_container(&mut results);
             });

@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::Thread;
+use std::time::Duration;
 
 use super::checkpoint::Manifest;
+use super::stopwatch::Stopwatch;
 use super::{Error, Job, Meaning, Reject};
 use crate::state::{Shard, StateSize};
 
@@ -21,6 +23,7 @@ pub(crate) struct Board {
     failure: Mutex<Option<Error>>,
     pub(super) rejects: Mutex<Vec<(u64, Reject)>>,
     pub(super) sizes: Mutex<BTreeMap<(String, usize), StateSize>>,
+    stopwatches: Mutex<BTreeMap<String, Stopwatch>>,
     threads: Mutex<Vec<Thread>>,
     workers_are_done: AtomicBool,
     pub(super) meanings: Mutex<BTreeMap<String, Meaning>>,
@@ -132,6 +135,16 @@ impl Board {
 
     pub fn watermarks(&self) -> Vec<i64> {
         lock(&self.watermarks).clone()
+    }
+
+    /// Operators of one name share one, across the workers.
+    pub fn stopwatch(&self, operator: &str) -> Stopwatch {
+        lock(&self.stopwatches).entry(operator.to_owned()).or_default().clone()
+    }
+
+    /// The time that each operator has taken since the last call.
+    pub fn laps(&self) -> BTreeMap<String, Duration> {
+        lock(&self.stopwatches).iter().map(|(name, watch)| (name.clone(), watch.lap())).collect()
     }
 
     /// Each operator's state, summed over the workers.

@@ -7,10 +7,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::input::Table;
-use super::{BatchReport, Cluster, Error, InputFile, JobScope, Mode, Summary, worker};
+use super::{BatchReport, Cluster, DryRun, Error, InputFile, JobScope, Mode, Summary, worker};
 use crate::time::Duration;
 
 const DEFAULT_BATCH_INTERVAL: std::time::Duration = std::time::Duration::from_millis(100);
+/// A paced replay that sets no batches has this many a second.
+const PACED_BATCHES_PER_SECOND: f64 = 1000.0;
+/// Any slower, and a row's time might not fit the clock.
+const LOWEST_RATE: f64 = 0.001;
 
 /// The text and mode of a SQL job, and by table the columns that were inferred.
 pub(crate) type SqlText = (String, Mode, BTreeMap<String, String>);
@@ -36,17 +40,18 @@ pub enum WatermarkOverride {
     Exact,
 }
 
-type Observer = Box<dyn Fn(&BatchReport, &Summary) + Send + Sync>;
+type Observer = Arc<dyn Fn(&BatchReport, &Summary) + Send + Sync>;
 
 /// Runs a dataflow over files, batch by batch, on any number of threads.
 ///
 /// The same input and settings give the same rows in the same batches, whatever the workers.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Job {
     pub(super) workers: Option<usize>,
     pub(super) batching: Batching,
     pub(super) watermark: Option<WatermarkOverride>,
     pub(super) max_late: Option<f64>,
+    pub(super) rate: Option<f64>,
     pub(super) keep_open: bool,
     pub(super) follow: bool,
     batch_interval: Option<std::time::Duration>,
@@ -55,6 +60,8 @@ pub struct Job {
     pub(super) rejects: Option<PathBuf>,
     pub(super) progress: Option<PathBuf>,
     pub(super) protected: Vec<PathBuf>,
+    pub(super) reserved: Vec<PathBuf>,
+    pub(super) dry_run: Option<Arc<DryRun>>,
     pub(super) observer: Option<Observer>,
     pub(super) stop: Arc<AtomicBool>,
     pub(super) checkpoint: Option<PathBuf>,
@@ -91,6 +98,13 @@ impl Job {
     /// [`Batching::Bytes`] on input that is not live, and otherwise no limit.
     pub fn max_late(self, percent: f64) -> Self {
         Self { max_late: Some(percent), ..self }
+    }
+
+    /// Paces a replay: no row enters the dataflow before its turn on a fixed schedule, and
+    /// [`BatchReport::latency_ms`] is measured against that schedule. Static tables are not paced.
+    /// In place of [`Batching::Bytes`], a batch holds a millisecond's rows.
+    pub fn rate(self, rows_per_second: f64) -> Self {
+        Self { rate: Some(rows_per_second), ..self }
     }
 
     /// Leaves open windows unemitted at the end of input, as more may come.
@@ -156,12 +170,19 @@ impl Job {
         self
     }
 
+    /// Names a file that the caller will write after the run. The job is refused if that is an input
+    /// or an output, or if it exists and may not be [overwritten](Self::overwrite).
+    pub fn reserve(mut self, path: impl Into<PathBuf>) -> Self {
+        self.reserved.push(path.into());
+        self
+    }
+
     /// Calls `observe` after each batch, with the batch's figures and the totals so far.
     pub fn on_batch(
         self,
         observe: impl Fn(&BatchReport, &Summary) + Send + Sync + 'static,
     ) -> Self {
-        Self { observer: Some(Box::new(observe)), ..self }
+        Self { observer: Some(Arc::new(observe)), ..self }
     }
 
     /// Once `stop` is set, the run finishes its batch and ends, closing no window early.
@@ -192,6 +213,30 @@ impl Job {
             if self.stop.load(Ordering::SeqCst) {
                 return Ok(Summary { interrupted: true, ..Summary::default() });
             }
+        }
+    }
+
+    /// The same job as one process that reads its input once and writes no file.
+    #[cfg(feature = "sql")]
+    pub(crate) fn dry(&self, run: &Arc<DryRun>) -> Self {
+        Self {
+            dry_run: Some(Arc::clone(run)),
+            follow: false,
+            rejects: None,
+            progress: None,
+            checkpoint: None,
+            checkpoint_every: None,
+            cluster: None,
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn batching_in_force(&self) -> Batching {
+        match (self.batching, self.rate) {
+            (Batching::Bytes, Some(rate)) => {
+                Batching::Rows((rate / PACED_BATCHES_PER_SECOND).clamp(1.0, 100_000.0) as u64)
+            }
+            (batching, _) => batching,
         }
     }
 
@@ -238,18 +283,26 @@ impl Job {
     /// What must be the same in every process.
     pub(super) fn aspects(&self) -> [(&'static str, String); 2] {
         let checkpoint = self.checkpoint.as_ref().map(|folder| folder.file_name());
-        let settings =
-            (self.batching, self.watermark, self.keep_open, self.every_table, checkpoint);
+        let settings = (
+            self.batching,
+            self.rate,
+            self.watermark,
+            self.keep_open,
+            self.every_table,
+            checkpoint,
+        );
         [("SQL and mode", format!("{:?}", self.sql)), ("settings", format!("{settings:?}"))]
     }
 
-    fn validate(&self) -> Result<(), Error> {
+    pub(crate) fn validate(&self) -> Result<(), Error> {
         let problem = if self.workers.is_some_and(|n| !(1..=Self::MAX_WORKERS).contains(&n)) {
             format!("the number of workers must be from 1 to {}", Self::MAX_WORKERS)
         } else if matches!(self.batching, Batching::Rows(0) | Batching::Files(0)) {
             "a batch must hold at least one row or file".to_owned()
         } else if self.max_late.is_some_and(|percent| !(0.0..=100.0).contains(&percent)) {
             "the share of late rows must be from 0 to 100 percent".to_owned()
+        } else if self.rate.is_some_and(|rate| !(LOWEST_RATE..f64::INFINITY).contains(&rate)) {
+            format!("the rate must be a number of rows a second, from {LOWEST_RATE} up")
         } else if self.batch_time().as_millis() == 0 {
             "the batch interval must be at least a millisecond".to_owned()
         } else if self.checkpoint_every.is_some() && self.checkpoint.is_none() {

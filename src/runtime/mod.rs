@@ -5,6 +5,7 @@ mod block;
 mod board;
 mod checkpoint;
 mod cluster;
+mod dry_run;
 mod error;
 mod input;
 mod job;
@@ -15,6 +16,7 @@ mod report;
 mod scope;
 mod stage;
 mod stateful;
+mod stopwatch;
 mod worker;
 
 pub(crate) use block::{Block, Blocks, Origin, Rows, map_blocks, retain};
@@ -22,9 +24,10 @@ pub(crate) use block::{Block, Blocks, Origin, Rows, map_blocks, retain};
 pub(crate) use board::lock;
 pub use checkpoint::{Checkpoint, FilePosition};
 pub use cluster::Cluster;
+pub(crate) use dry_run::DryRun;
 pub use error::{Error, Place};
 pub(crate) use input::{
-    BadRecord, Cut, Extent, InputFile, Listing, Parsed, Reach, Records, Source, Start,
+    BadRecord, Cut, Disorder, Extent, InputFile, Listing, Parsed, Reach, Records, Source, Start,
     TableSettings,
 };
 pub use job::{Batching, Job, WatermarkOverride};

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering;
 use timely::dataflow::ProbeHandle;
 
 use super::board::{Board, lock};
+use super::stopwatch::Stopwatch;
 use super::{Error, Meaning, Reject};
 use crate::state::{PackWriter, Shard, StateSize};
 use crate::time::{Duration, NO_TIME, Time, Timestamp};
@@ -65,6 +66,10 @@ impl Monitor {
             return None;
         }
         step().map_err(|error| self.board.fail(error)).ok()
+    }
+
+    pub(super) fn stopwatch(&self, operator: &str) -> Stopwatch {
+        self.board.stopwatch(operator)
     }
 
     pub(crate) fn refuse(&self, why: impl ToString) {

@@ -26,6 +26,10 @@ pub struct BatchReport {
     pub no_time_rows: u64,
     /// The watermark after the batch. The batch that closes everything repeats the one before.
     pub watermark: Option<Timestamp>,
+    /// The furthest that any file's clock has come.
+    pub event_time: Option<Timestamp>,
+    /// The file that holds the watermark back, if one does.
+    pub held_back_by: Option<String>,
     /// Entries in all operators' state.
     pub state_rows: u64,
     /// Their size.
@@ -34,6 +38,13 @@ pub struct BatchReport {
     pub state: BTreeMap<String, StateSize>,
     /// Wall-clock time since the batch before.
     pub duration_ms: f64,
+    /// How the workers spent that time, by operator, with `read` and `write`. Reading runs ahead of
+    /// its batch. Stock timely and differential operators are not timed.
+    pub operator_ms: BTreeMap<String, f64>,
+    /// With a [rate](super::Job::rate): from when the batch's first row was scheduled until its results
+    /// were written. None of them was due any earlier. The closing batch counts from the last row.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latency_ms: Option<f64>,
 }
 
 /// A row so far ahead of its file's clock that it was not allowed to move it.
@@ -65,6 +76,8 @@ pub struct Summary {
     pub no_time_rows: u64,
     /// The file that holds those three kinds, if there were any.
     pub rejects: Option<PathBuf>,
+    /// The most entries, and the most bytes, that state held after any batch.
+    pub peak_state: StateSize,
     /// Rows that were processed but too far ahead to move a clock.
     pub stray_rows: u64,
     /// The first few of them.

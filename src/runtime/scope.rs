@@ -10,10 +10,11 @@ use timely::dataflow::operators::Probe;
 use timely::dataflow::operators::core::UnorderedInput;
 
 use super::board::lock;
+use super::dry_run::Discard;
 use super::input::{AnyRows, Table};
 use super::output::{Output, Tray};
 use super::{
-    Block, Blocks, Error, Formatted, InputFile, Job, Mode, Monitor, Rows, Sink, Source,
+    Block, Blocks, DryRun, Error, Formatted, InputFile, Job, Mode, Monitor, Rows, Sink, Source,
     TableSettings, map_blocks,
 };
 use crate::time::{Duration, Time};
@@ -59,6 +60,7 @@ pub struct JobScope<'scope> {
     monitor: Monitor,
     replaced_delay: Option<Duration>,
     every_table: bool,
+    dry_run: Option<Arc<DryRun>>,
     is_live: Cell<bool>,
     declarations: Arc<Mutex<Declarations>>,
     inputs: RefCell<Vec<Input>>,
@@ -77,6 +79,7 @@ impl<'scope> JobScope<'scope> {
             monitor: monitor.clone(),
             replaced_delay: job.replaced_delay(),
             every_table: job.every_table,
+            dry_run: job.dry_run.clone(),
             is_live: Cell::new(job.follow),
             declarations: Arc::clone(declarations),
             inputs: RefCell::default(),
@@ -157,13 +160,15 @@ impl<'scope> JobScope<'scope> {
         if outputs.len() == number {
             let replaces_table =
                 !self.batch_column(mode, sink.is_one_file()) && mode == Mode::Complete;
+            let sink = if self.dry_run.is_some() { Box::new(Discard) } else { sink };
             outputs.push(Output { sink, header, shape, replaces_table, tray: Tray::default() });
         }
         let tray = Arc::clone(&outputs[number].tray);
-        let monitor = self.monitor.clone();
+        let (monitor, dry_run) = (self.monitor.clone(), self.dry_run.clone());
         let done = map_blocks(blocks, "write", &self.monitor, move |block, now| {
             if !block.is_empty() && !monitor.is_restoring(now.outer) {
                 let formatted = format(&block, now.outer)?;
+                dry_run.iter().for_each(|run| run.note_results(&formatted.text));
                 lock(&tray).push((now.outer, formatted));
             }
             Ok(None::<()>)

@@ -60,6 +60,7 @@ pub(super) fn add_shared_stage<'scope, S: Stage>(
     construct: impl FnOnce(OperatorInfo) -> Rc<RefCell<S>>,
 ) -> Stream<'scope, Time, Vec<S::Output>> {
     let (probe, monitor) = (monitor.probe().clone(), monitor.clone());
+    let stopwatch = monitor.stopwatch(name);
     let stream = input.unary_frontier::<CapacityContainerBuilder<_>, _, _, _>(
         Pipeline,
         name,
@@ -80,13 +81,15 @@ pub(super) fn add_shared_stage<'scope, S: Stage>(
                 while let Some((capability, stage)) = &mut running {
                     let (mut stage, mut results) = (stage.borrow_mut(), Vec::new());
                     for item in early.remove(&now.outer).into_iter().flat_map(|(_, items)| items) {
-                        monitor.attempt(|| stage.accept(now, item, &mut results));
+                        monitor
+                            .attempt(|| stopwatch.time(|| stage.accept(now, item, &mut results)));
                     }
                     let (next, is_over) =
                         (next_batch(now, frontier, &early), frontier.is_none() && early.is_empty());
                     // A job closes its windows with a batch of its own, or means to leave them open.
                     if let Some(next) = next.filter(|_| !(is_over && monitor.is_driven())) {
-                        monitor.attempt(|| stage.finish(now, next, &mut results));
+                        monitor
+                            .attempt(|| stopwatch.time(|| stage.finish(now, next, &mut results)));
                     }
                     output.session(&*capability).give_container(&mut results);
                     let Some(next) = next else { break };

@@ -11,7 +11,7 @@ use timely::worker::Worker;
 
 use super::board::{Board, lock};
 use super::cluster::{self, AllocatorMaker, Peers};
-use super::input::{BatchEnd, Feed, Live, Task};
+use super::input::{BatchEnd, Feed, Live, Scheduled, Task};
 use super::output::Ledger;
 use super::scope::{Declarations, Input, InputEvent};
 use super::{Error, Job, JobScope, Monitor, Summary};
@@ -188,7 +188,15 @@ impl Driver<'_, '_> {
         if closes || board.has_table_to_emit() {
             board.emit_tables_from(batch);
             let watermark = if closes { END_OF_TIME } else { end.watermark };
-            self.complete(&BatchEnd { batch, watermark, input_rows: 0, checkpoint: None, ..end })?;
+            let scheduled = end.scheduled.map(Scheduled::closing);
+            self.complete(&BatchEnd {
+                batch,
+                watermark,
+                input_rows: 0,
+                checkpoint: None,
+                scheduled,
+                ..end
+            })?;
         }
         // Stock operators that no probe watches may still have work to do.
         self.inputs.clear();

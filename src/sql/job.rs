@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::DataType;
+use timely::dataflow::operators::Probe;
 
 use super::dataflow::{ResultOutput, Shelf, TableSource, infer_columns, render};
 use super::explain::{ExplainRow, explain};
 use super::plan::{Plan, PlanSettings, TableOptions};
 use super::{Format, Paths, SqlError, planner};
-use crate::io::Destination;
-use crate::runtime::{Error, Job, Mode, Summary, lock};
+use crate::io::{Destination, files};
+use crate::runtime::{DryRun, Error, Job, Mode, Summary, WatermarkOverride, lock};
+use crate::time::Duration;
 
 /// A job file that has been checked and planned, with the settings that it will run under.
 pub struct SqlJob {
@@ -69,23 +71,78 @@ impl SqlJob {
         format: Format,
     ) -> Result<Summary, Error> {
         let destination = destination.into();
-        self.job.once_input_exists(|| self.run_to(&destination, format))
+        self.job.once_input_exists(|| self.run_as(&self.job, Some((&destination, format))))
     }
 
-    fn run_to(&self, destination: &Destination, format: Format) -> Result<Summary, Error> {
+    /// Runs the job, but writes no file and no result, and lets any share of the rows be late.
+    ///
+    /// Also returns a checksum that the order of the result does not change: the sum of the CRC-32 of
+    /// each line of CSV, without the header and the line breaks.
+    pub fn dry_run(&self) -> Result<(Summary, u64), Error> {
+        let run = Arc::default();
+        let summary =
+            self.run_as(&self.job.dry(&run), Some((&Destination::Stdout, Format::Csv)))?;
+        Ok((summary, run.checksum()))
+    }
+
+    /// Refuses settings that cannot work, and input that is missing or cannot be read twice.
+    pub fn check_replay(&self) -> Result<(), Error> {
+        self.job.validate()?;
+        self.paths.check(&self.plan.tables)?;
+        for table in self.plan.tables.iter().filter(|table| table.used) {
+            let (base, path) = self.paths.of(&table.name, &table.options)?;
+            let files = files::list(base, path, table.options.encoding.as_deref())?;
+            if let Some(pipe) = files.iter().find(|file| file.is_pipe()) {
+                return Err(Error::Refused(format!(
+                    "the input is read several times, and {} can be read only once; save it to a file",
+                    pipe.path.display()
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// One of several dry runs. Its results are not even formatted.
+    pub(super) fn measure(&self, run: &Arc<DryRun>) -> Result<Summary, Error> {
+        self.check_replay()?;
+        let summary = self.run_as(&self.job.dry(run), None)?;
+        if summary.interrupted { Err(Error::Interrupted) } else { Ok(summary) }
+    }
+
+    /// Those of the tables that are read, and whose rows carry their own time.
+    pub(super) fn declared_delays(&self) -> Vec<Duration> {
+        let used = self.plan.tables.iter().filter(|table| table.used);
+        let watermarks = used.filter_map(|table| table.watermark);
+        watermarks.filter(|it| !it.follows_wall_clock).map(|it| it.delay).collect()
+    }
+
+    /// Plans the job again, as some operators take their state's lifetime from the delay.
+    pub(super) fn with_delay(&self, delay: Duration) -> Result<Self, Error> {
+        let (sql, mode, _) = self.job.sql.as_ref().expect("a planned job has its text");
+        let job = self.job.clone().watermark(WatermarkOverride::Delay(delay));
+        Self::plan(sql, *mode, job, self.paths.clone())
+            .map_err(|error| Error::Refused(error.render("the job")))
+    }
+
+    fn run_as(&self, job: &Job, output: Option<(&Destination, Format)>) -> Result<Summary, Error> {
         let plan = &self.plan;
+        job.validate()?;
         self.paths.check(&plan.tables)?;
-        let output = ResultOutput {
+        let output = output.map(|(destination, format)| ResultOutput {
             destination: destination.clone(),
             format,
             batch_column: self.batch_column.as_deref(),
-            threads: self.job.threads(),
+            threads: job.threads(),
             shelf: Shelf::default(),
-        };
+        });
         let sources =
             (0..plan.tables.len()).map(|table| self.open(table)).collect::<Result<Vec<_>, _>>()?;
-        self.job.run(|job| {
-            output.write(job, render(plan, &sources, job), plan.root.schema.fields(), plan.mode);
+        job.run(|job| {
+            let results = render(plan, &sources, job);
+            match &output {
+                Some(output) => output.write(job, results, plan.root.schema.fields(), plan.mode),
+                None => _ = results.probe_with(job.monitor().probe()),
+            }
             Ok(())
         })
     }

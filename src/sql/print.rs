@@ -12,14 +12,14 @@ use super::planner;
 use crate::runtime::{Checkpoint, Error};
 
 /// Writes `rows` of strings, numbers and nulls to standard output, under the column `names`.
-pub fn print_table<const N: usize>(
-    names: [&str; N],
-    rows: impl IntoIterator<Item = [Value; N]>,
+pub fn print_table<'a>(
+    names: impl IntoIterator<Item = &'a str>,
+    rows: impl IntoIterator<Item = impl AsRef<[Value]>>,
     format: Format,
 ) -> Result<(), Error> {
     let rows: Vec<_> = rows.into_iter().collect();
     let column = |index: usize| -> ArrayRef {
-        let values = rows.iter().map(|row| &row[index]);
+        let values = rows.iter().map(|row| row.as_ref().get(index).unwrap_or(&Value::Null));
         if values.clone().any(Value::is_f64) {
             Arc::new(values.map(Value::as_f64).collect::<Float64Array>())
         } else if values.clone().any(Value::is_number) {
@@ -28,7 +28,7 @@ pub fn print_table<const N: usize>(
             Arc::new(values.map(Value::as_str).collect::<StringArray>())
         }
     };
-    let table = RecordBatch::try_from_iter(names.into_iter().zip((0..N).map(column)));
+    let table = RecordBatch::try_from_iter(names.into_iter().zip((0..).map(column)));
     let table = table.map_err(|error| Error::BadResult(error.to_string()))?;
     print(table.schema().fields(), &[table], format)
 }

@@ -104,3 +104,21 @@ fn progress_has_a_line_for_each_batch() {
         && line["late_rows"] == 0
         && line["bad_rows"] == 0));
 }
+
+#[test]
+fn every_command_has_examples_and_completions() {
+    let scratch = Scratch::new();
+    let help = scratch.ebbtide("--help").succeeds().stdout;
+    let script = scratch.ebbtide("completions bash").succeeds().stdout;
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let entries =
+        listed.take_while(|line| !line.is_empty()).filter(|line| !line.starts_with("   "));
+    let commands = Vec::from_iter(entries.filter_map(|line| line.split_whitespace().next()));
+    assert!(commands.contains(&"lateness") && script.contains("--batch-rows"));
+    for command in commands.into_iter().filter(|&command| command != "help") {
+        let help = scratch.ebbtide(&format!("{command} --help")).succeeds().stdout;
+        assert!(help.contains(&format!("Examples:\n  ebbtide {command} ")), "{help}");
+        assert!(script.contains(command));
+    }
+    scratch.ebbtide("completions dos").fails(2).says("zsh");
+}

@@ -1,5 +1,6 @@
 //! All integration tests, linked as one binary.
 
+mod bench;
 mod cases;
 mod chains;
 mod checkpoints;
@@ -13,14 +14,17 @@ mod fixtures;
 mod formats;
 mod joins;
 mod kinds;
+mod lateness;
 mod library;
 mod live;
 mod model;
 mod nights;
+mod pacing;
 mod parquet_files;
 mod process;
 mod properties;
 mod reading;
+mod report;
 mod sessions;
 mod support;
 mod writing;

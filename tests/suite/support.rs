@@ -28,6 +28,11 @@ pub fn log(seconds: impl IntoIterator<Item = i64>) -> String {
     std::iter::once("t,k,v\n".to_owned()).chain(rows).collect()
 }
 
+/// As [`log`], with keys that are `padding` bytes longer.
+pub fn padded_log(seconds: impl IntoIterator<Item = i64>, padding: usize) -> String {
+    log(seconds).replace("Z,k", &format!("Z,k{}", "_".repeat(padding)))
+}
+
 pub fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     std::io::Write::write_all(&mut encoder, text.as_ref()).unwrap();

@@ -19,6 +19,16 @@ pub(crate) enum Grouping {
 }
 
 impl Grouping {
+    /// The watermark that closes the first of the groups that `time` is in.
+    pub fn first_close(&self, time: i64) -> i64 {
+        match self {
+            Self::Whole => END_OF_TIME,
+            Self::Instant => time,
+            Self::Windows(windows) => windows.first_start(time) + windows.size().as_micros(),
+            Self::Calendar(calendar) => calendar.window(time).end,
+        }
+    }
+
     /// The window of the group with this time, if groups have windows.
     pub fn window(&self, group: i64) -> Option<Window> {
         match self {
@@ -75,11 +85,17 @@ impl Schedule {
                     late_before: last_closed_end,
                     dropped_before: first_open,
                     needs_time: true,
+                    grouping: self.grouping,
                 }
             }
             Grouping::Calendar(calendar) if self.closes && watermark != NO_TIME => {
                 let before = calendar.window(within_limits(watermark)).start;
-                Cutoffs { late_before: before, dropped_before: before, needs_time: true }
+                Cutoffs {
+                    late_before: before,
+                    dropped_before: before,
+                    needs_time: true,
+                    grouping: self.grouping,
+                }
             }
             Grouping::Windows(_) | Grouping::Calendar(_) => {
                 Cutoffs { needs_time: true, ..Cutoffs::NONE }

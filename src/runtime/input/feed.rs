@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::identity::Identity;
-use super::live::{Live, Next, Occasion};
+use super::live::{LONGEST_WAIT, Live, Next, Occasion};
+use super::pace::{Pace, Scheduled};
 use super::plan::{BlockId, Digest, Piece, Rules, Step};
 use super::planner::Planner;
 use super::position::{InputState, Suspect, TableState};
@@ -19,6 +20,7 @@ use crate::runtime::board::{Board, lock};
 use crate::runtime::checkpoint::Manifest;
 use crate::runtime::cluster::{Decision, Peers};
 use crate::runtime::output::Ledger;
+use crate::runtime::stopwatch::Stopwatch;
 use crate::runtime::{Block, Error, Job, Place, Stray, WatermarkOverride};
 use crate::time::Timestamp;
 use crate::time::clock::Sweep;
@@ -32,7 +34,7 @@ pub(crate) enum Task {
     Parse(Box<Parse>),
     /// The open batch has all of its rows.
     End(BatchEnd),
-    /// Until woken or, on live input, for this long at most.
+    /// Until woken or, on live or paced input, for this long at most.
     Wait(Option<Duration>),
 }
 
@@ -50,6 +52,10 @@ pub(crate) struct Parse {
 pub(crate) struct BatchEnd {
     pub batch: u64,
     pub watermark: i64,
+    pub event_time: Option<Timestamp>,
+    pub held_back_by: Option<String>,
+    /// Only for a paced replay.
+    pub scheduled: Option<Scheduled>,
     /// Those that this process read.
     pub input_rows: u64,
     pub input_ended: bool,
@@ -72,6 +78,9 @@ pub(crate) struct BatchEnd {
 pub(super) struct Queue {
     pub planner: Planner,
     live: Option<Live>,
+    pace: Option<Pace>,
+    /// Rows that wait for their turn on the schedule.
+    early: Option<Task>,
     pub parsed: HashMap<BlockId, AnyParsed>,
     parsing: HashSet<BlockId>,
     /// Blocks that gave an error when read ahead. They are left until they are needed.
@@ -94,6 +103,7 @@ pub(crate) struct Feed<'job> {
     /// How many blocks parsing may run ahead.
     horizon: usize,
     board: Arc<Board>,
+    stopwatch: Stopwatch,
     peers: Arc<Peers>,
     queue: Mutex<Queue>,
 }
@@ -109,7 +119,7 @@ impl<'job> Feed<'job> {
     ) -> Result<Self, Error> {
         let (stored, written) = (ledger.stored(), ledger.written_paths());
         let rules = Rules {
-            batching: job.batching,
+            batching: job.batching_in_force(),
             exact: job.watermark == Some(WatermarkOverride::Exact),
             more_may_come: (job.keep_open || job.follow || stored.is_some()).then_some(now),
             is_live: job.is_live(&tables),
@@ -118,6 +128,7 @@ impl<'job> Feed<'job> {
         let fresh = Manifest::default();
         let Manifest { batch, input, .. } = stored.unwrap_or(&fresh);
         let mut planner = Planner::new(rules, *batch, input);
+        planner.disorder = job.dry_run.as_ref().and_then(|run| run.disorder.clone());
         for (number, table) in tables.iter().enumerate() {
             let TableState { highest, files: known } =
                 input.tables.get(&table.name).cloned().unwrap_or_default();
@@ -141,6 +152,8 @@ impl<'job> Feed<'job> {
             open: BatchEnd { batch: *batch, is_live: rules.is_live, ..BatchEnd::default() },
             planner,
             live,
+            pace: job.rate.map(Pace::new),
+            early: None,
             parsed: HashMap::new(),
             parsing: HashSet::new(),
             unguessable: HashSet::new(),
@@ -157,6 +170,7 @@ impl<'job> Feed<'job> {
             rules,
             commits_live,
             horizon,
+            stopwatch: board.stopwatch("read"),
             board,
             peers,
             queue: Mutex::new(queue),
@@ -191,12 +205,20 @@ impl<'job> Feed<'job> {
             .into_iter()
             .for_each(|(block, digest)| queue.planner.learn(block, digest));
         loop {
+            if let Some(time) = self.time_to_wait(queue) {
+                return Ok(match self.speculate(queue) {
+                    Task::Wait(_) => Task::Wait(Some(time)),
+                    parse => parse,
+                });
+            } else if let Some(task) = queue.early.take() {
+                return Ok(task);
+            }
             let is_stale = queue.live.as_ref().is_some_and(Live::is_stale);
             return match if is_stale { Step::Full } else { Self::step(queue) } {
-                Step::Piece(piece) => match self.hand_out(queue, &piece)? {
-                    Some(task) => Ok(task),
-                    None => continue,
-                },
+                Step::Piece(piece) => {
+                    queue.early = self.hand_out(queue, &piece)?;
+                    continue;
+                }
                 Step::Need(block, cut)
                     if self.is_ours(queue, block) && queue.parsing.insert(block) =>
                 {
@@ -225,7 +247,7 @@ impl<'job> Feed<'job> {
     pub fn parse(&self, task: &Parse) -> Result<(), Error> {
         let Parse { block, file, .. } = task;
         let table = &self.tables[task.table];
-        let outcome = (table.read)(file, task.cut);
+        let outcome = self.stopwatch.time(|| (table.read)(file, task.cut));
         let is_stale = task.identity.as_ref().is_some_and(|identity| !identity.is_in_place(file));
         let outcome = match outcome {
             _ if is_stale => None,
@@ -252,9 +274,18 @@ impl<'job> Feed<'job> {
         Ok(())
     }
 
+    /// How long a paced replay is ahead of its schedule. One that is to stop hurries through its batch.
+    fn time_to_wait(&self, queue: &Queue) -> Option<Duration> {
+        let left = queue.pace.as_ref()?.time_left()?;
+        (!self.job.stop.load(Ordering::SeqCst)).then_some(left.min(LONGEST_WAIT))
+    }
+
     /// `None` if another process has the rows.
     fn hand_out(&self, queue: &mut Queue, piece: &Piece) -> Result<Option<Task>, Error> {
         let table = queue.planner.table_of(piece.block.file);
+        if let Some(pace) = queue.pace.as_mut().filter(|_| !self.tables[table].settings.is_static) {
+            pace.schedule(piece.rows.len());
+        }
         let block = self
             .is_ours(queue, piece.block)
             .then(|| take(queue, piece, &self.tables[table], &self.board))
@@ -323,7 +354,8 @@ impl<'job> Feed<'job> {
             }
         };
         let decision = self.peers.decide(batch, self.job.stop.load(Ordering::SeqCst), decide)?;
-        queue.planner.end_batch(std::mem::replace(&mut queue.began, decision.wall_clock));
+        let slowest =
+            queue.planner.end_batch(std::mem::replace(&mut queue.began, decision.wall_clock));
         self.board.begin_batch(batch + 1, decision.wall_clock);
         let publishes = queue.open.is_live && self.job.checkpoint.is_none() && is_due;
         let commits = decision.checkpoint || publishes;
@@ -337,7 +369,12 @@ impl<'job> Feed<'job> {
             file: file.path.display().to_string(),
             line: cursor.line,
         };
+        let held_back_by =
+            slowest.map(|id| queue.planner.survey(id).file.path.display().to_string());
         let end = BatchEnd {
+            event_time: queue.planner.event_time(),
+            held_back_by,
+            scheduled: queue.pace.as_mut().and_then(Pace::end_batch).filter(|_| !decision.stop),
             watermark: queue.planner.watermark,
             input_ended,
             interrupted: decision.stop && !input_ended,

@@ -3,10 +3,12 @@
 //! Any worker parses any block of a file, ahead of need. The [`planner`] then hands out the parsed
 //! rows in an order that depends on the input alone, and says where each batch ends.
 
+mod disorder;
 mod feed;
 mod file;
 mod identity;
 mod live;
+mod pace;
 mod plan;
 mod planner;
 mod position;
@@ -18,9 +20,11 @@ mod table_clock;
 mod take;
 mod text;
 
+pub(crate) use disorder::Disorder;
 pub(super) use feed::{BatchEnd, Feed, Task};
 pub(crate) use file::{InputFile, Listing};
 pub(super) use live::Live;
+pub(super) use pace::Scheduled;
 pub(super) use plan::{BlockId, Digest, Rules};
 pub(super) use position::InputState;
 pub(super) use source::{AnyRows, InputBlock, Table};

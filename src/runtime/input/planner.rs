@@ -6,14 +6,16 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, HashMap};
+use std::sync::{Arc, Mutex};
 
 use super::plan::{BlockId, Digest, Piece, Rules, Step};
 use super::position::{Cursor, FileState, InputState, Suspect, TableState};
 use super::source::{BLOCK_BYTES, Table};
 use super::survey::{Survey, block_after, lowest};
 use super::table_clock::TableClock;
-use super::{Cut, InputFile};
+use super::{Cut, Disorder, InputFile};
 use crate::runtime::Batching;
+use crate::runtime::board::lock;
 use crate::time::clock::{Sweep, watermark_at};
 use crate::time::{Duration, END_OF_TIME, NO_TIME, Timestamp};
 
@@ -57,6 +59,7 @@ pub(super) struct Planner {
     pub watermark: i64,
     pub bytes_read: u64,
     pub bytes_total: u64,
+    pub disorder: Option<Arc<Mutex<Disorder>>>,
 }
 
 impl Planner {
@@ -75,6 +78,7 @@ impl Planner {
             watermark: stored.watermark.unwrap_or(NO_TIME),
             bytes_read: 0,
             bytes_total: 0,
+            disorder: None,
         }
     }
 
@@ -159,6 +163,11 @@ impl Planner {
         files.filter(|(_, file)| file.is_open_pipe()).map(|(id, file)| (id, file.table))
     }
 
+    /// The furthest that any clock has come.
+    pub fn event_time(&self) -> Option<Timestamp> {
+        Timestamp::unless_null(self.tables.iter().map(|table| table.highest).max()?)
+    }
+
     pub fn has_input(&self) -> bool {
         !self.unfinished.is_empty()
     }
@@ -241,6 +250,9 @@ impl Planner {
         let limits = self.rules.limits(&table.settings);
         let times = digest.times.get(rows.clone()).unwrap_or_default();
         let sweep = if is_whole { digest.sweep } else { Sweep::of(times, limits) };
+        if let Some(disorder) = &self.disorder {
+            lock(disorder).read(cursor.clock.clone(), times, limits);
+        }
         let before = cursor.clock.now();
         cursor.clock.read(times, sweep, limits, |row| identify(file, &piece, row), &mut stray);
         if cursor.clock.now() > before {
@@ -278,7 +290,9 @@ impl Planner {
     }
 
     /// Moves the watermark, and opens the next batch. The one that ends began at `wall_clock`.
-    pub fn end_batch(&mut self, wall_clock: i64) {
+    ///
+    /// Returns the file that holds the watermark back.
+    pub fn end_batch(&mut self, wall_clock: i64) -> Option<usize> {
         if self.rules.is_live {
             let backlog: BTreeSet<_> =
                 self.unfinished.iter().map(|it| self.table_of(it.2)).collect();
@@ -288,8 +302,10 @@ impl Planner {
             let now = Timestamp::from_micros(wall_clock);
             self.rules.more_may_come = self.rules.more_may_come.and(Some(now));
         }
-        self.watermark = self.watermark.max(self.slowest(wall_clock));
+        let (mark, slowest) = self.slowest(wall_clock);
+        self.watermark = self.watermark.max(mark);
         (self.batch, self.batch_rows, self.batch_bytes) = (self.batch + 1, 0, 0);
+        slowest
     }
 
     /// The unparsed blocks among the `horizon` that will probably be read next, soonest first.
@@ -367,27 +383,41 @@ impl Planner {
             }
     }
 
-    /// The lowest watermark among the tables that have a say.
-    fn slowest(&self, wall_clock: i64) -> i64 {
-        // By table, the lowest hold among its unfinished files and open pipes.
+    /// The lowest watermark among the tables that have a say, and the file that it waits for.
+    fn slowest(&self, wall_clock: i64) -> (i64, Option<usize>) {
+        // By table, the lowest hold among its unfinished files and open pipes, and whose it is.
         let mut holds = vec![None; self.tables.len()];
         let unfinished =
             self.unfinished.iter().map(|&(_, _, id)| (id, self.survey(id).cursor.hold));
         let pipes = self.open_pipes().map(|(id, _)| (id, self.hold(id, &[])));
         for (id, hold) in unfinished.chain(pipes) {
-            let lowest: &mut Option<i64> = &mut holds[self.table_of(id)];
-            *lowest = Some(lowest.unwrap_or(END_OF_TIME).min(hold));
+            let lowest: &mut Option<(i64, usize)> = &mut holds[self.table_of(id)];
+            *lowest = Some(lowest.unwrap_or((hold, id)).min((hold, id)));
         }
         let is_plain = self.rules.is_by_files() && !self.rules.exact;
         let lowest = |finished_too: bool| {
             let tables =
-                self.tables.iter().zip(&holds).filter(|(_, hold)| finished_too || hold.is_some());
+                holds.iter().enumerate().filter(|(_, hold)| finished_too || hold.is_some());
             let marks = tables.filter_map(|(table, hold)| {
-                table.mark(hold.filter(|_| !is_plain), wall_clock, self.rules.is_live)
+                let (hold, file) = hold.filter(|_| !is_plain).unzip();
+                Some((self.tables[table].mark(hold, wall_clock, self.rules.is_live)?, table, file))
             });
             marks.min()
         };
-        lowest(self.rules.more_may_come.is_some()).or_else(|| lowest(true)).unwrap_or(NO_TIME)
+        match lowest(self.rules.more_may_come.is_some()) {
+            Some((mark, table, file)) => {
+                let file = file.or_else(|| self.furthest_file(table));
+                (mark, file.filter(|_| self.tables[table].settings.has_clock()))
+            }
+            None => (lowest(true).map_or(NO_TIME, |(mark, ..)| mark), None),
+        }
+    }
+
+    /// The file that has set a table's own clock.
+    fn furthest_file(&self, table: usize) -> Option<usize> {
+        let files = (0..self.files.len()).filter(|&id| self.table_of(id) == table);
+        let begun = files.filter(|&id| self.survey(id).cursor.has_begun());
+        begun.max_by_key(|&id| self.survey(id).cursor.clock.now())
     }
 }
 

@@ -19,6 +19,7 @@ use crate::runtime::board::{Board, lock};
 use crate::runtime::checkpoint::{Folder, Manifest, StoredOperator};
 use crate::runtime::cluster::Peers;
 use crate::runtime::input::{BatchEnd, InputState, Table};
+use crate::runtime::stopwatch::Stopwatch;
 use crate::runtime::{Error, Job, Place, Summary};
 use crate::state::Shard;
 use crate::time::END_OF_TIME;
@@ -26,6 +27,7 @@ use crate::time::END_OF_TIME;
 pub(crate) struct Ledger<'job> {
     job: &'job Job,
     board: Arc<Board>,
+    stopwatch: Stopwatch,
     peers: Arc<Peers>,
     /// Only the first process has it.
     folder: Option<Folder>,
@@ -69,6 +71,7 @@ impl<'job> Ledger<'job> {
         let (manifest, provisional_rows) = (Manifest::default(), vec![0; outputs.len()]);
         let mut ledger = Self {
             job,
+            stopwatch: board.stopwatch("write"),
             board,
             peers,
             folder,
@@ -105,7 +108,8 @@ impl<'job> Ledger<'job> {
     /// Every file and folder that the job may write.
     pub fn written_paths(&self) -> Vec<PathBuf> {
         let outputs = self.outputs.iter().filter_map(|output| output.sink.path());
-        let others = self.job.progress.iter().chain(&self.job.checkpoint).map(PathBuf::as_path);
+        let Job { progress, checkpoint, reserved, .. } = self.job;
+        let others = progress.iter().chain(checkpoint).chain(reserved).map(PathBuf::as_path);
         outputs.chain(others).map(Path::to_owned).chain(self.rejects_place.path(0)).collect()
     }
 
@@ -179,7 +183,10 @@ impl<'job> Ledger<'job> {
     pub fn settle(&mut self, end: &BatchEnd) -> Result<(), Error> {
         let (rejects_file, tally) = self.running.as_mut().expect("the ledger has started");
         let rejects = self.board.take_rejects(end.batch);
-        rejects_file.write(&rejects)?;
+        match &self.job.dry_run {
+            Some(run) => run.note_rejects(&rejects),
+            None => rejects_file.write(&rejects)?,
+        }
         tally.summary.rejects = rejects_file.written().map(Path::to_owned);
 
         let mut output_rows = 0;
@@ -193,9 +200,9 @@ impl<'job> Ledger<'job> {
             }
             let pieces = Formatted::interleave(&blocks);
             if output.replaces_table && self.is_live {
-                output.sink.replace(end.batch, &output.header, &pieces)?;
+                self.stopwatch.time(|| output.sink.replace(end.batch, &output.header, &pieces))?;
             } else if !blocks.is_empty() {
-                output.sink.write(end.batch, &output.header, &pieces)?;
+                self.stopwatch.time(|| output.sink.write(end.batch, &output.header, &pieces))?;
             }
             let rows = blocks.iter().map(|block| block.rows).sum::<u64>();
             output_rows += rows;
@@ -203,7 +210,7 @@ impl<'job> Ledger<'job> {
                 *provisional_rows = rows;
             }
         }
-        tally.count(end, output_rows, &rejects, self.board.sizes())?;
+        tally.count(end, output_rows, &rejects, &self.board)?;
         match &end.checkpoint {
             Some(input) => self.commit(Some((end.batch + 1, input))),
             None if end.publishes => self.commit(None),

@@ -14,9 +14,10 @@ pub(super) fn check(
 ) -> Result<(), Error> {
     let files = tables.iter().flat_map(|table| &table.files).map(|file| &file.path);
     let inputs: Vec<&Path> = files.chain(&job.protected).map(PathBuf::as_path).collect();
-    let others = rejects.iter().chain(&job.progress).chain(&job.checkpoint).map(PathBuf::as_path);
-    check_apart(&inputs, &outputs.iter().copied().chain(others).collect::<Vec<_>>())?;
-    for path in job.rejects.iter().chain(&job.progress) {
+    let others = rejects.iter().chain(&job.progress).chain(&job.checkpoint).chain(&job.reserved);
+    let written: Vec<_> = outputs.iter().copied().chain(others.map(PathBuf::as_path)).collect();
+    check_apart(&inputs, &written)?;
+    for path in job.rejects.iter().chain(&job.progress).chain(&job.reserved) {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
         if path.is_dir() || folder.is_some_and(|folder| !folder.is_dir()) {
             return Err(Error::Refused(format!(
@@ -25,7 +26,20 @@ pub(super) fn check(
             )));
         }
     }
-    Ok(())
+    job.reserved.iter().try_for_each(|path| check_reserved(job, path, outputs))
+}
+
+/// In the folder of an output or a checkpoint, it could take the name of a file still to come.
+fn check_reserved(job: &Job, path: &Path, outputs: &[&Path]) -> Result<(), Error> {
+    let mut folders = outputs.iter().copied().chain(job.checkpoint.as_deref());
+    if let Some(folder) = folders.find(|folder| resolve(path).starts_with(resolve(folder))) {
+        let (path, folder) = (path.display(), folder.display());
+        Err(Error::Refused(format!("{path} is inside the output {folder}; choose another path")))
+    } else if path.is_file() && !job.overwrite {
+        Err(Error::OutputExists(path.to_owned()))
+    } else {
+        Ok(())
+    }
 }
 
 /// Refuses an output that is an input, is a folder that holds one, or is another output.

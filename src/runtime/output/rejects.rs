@@ -38,6 +38,9 @@ pub struct Reject {
     /// Which of the job's input records it is.
     #[serde(skip)]
     pub(crate) number: Option<u64>,
+    /// For a late row, how much more delay it needed, in microseconds.
+    #[serde(skip)]
+    pub(crate) shortfall: i64,
 }
 
 impl Reject {
@@ -46,11 +49,19 @@ impl Reject {
         let row =
             pieces.map(|piece| format!("{}{}", piece.valid(), piece.invalid().escape_ascii()));
         let (file, line) = (Some(place.file), Some(place.line));
-        Self { reason, file, line, row: row.collect(), error: None, number: Some(number) }
+        Self {
+            reason,
+            file,
+            line,
+            row: row.collect(),
+            error: None,
+            number: Some(number),
+            shortfall: 0,
+        }
     }
 
     pub(crate) fn derived(reason: Reason, row: String) -> Self {
-        Self { reason, file: None, line: None, row, error: None, number: None }
+        Self { reason, file: None, line: None, row, error: None, number: None, shortfall: 0 }
     }
 }
 

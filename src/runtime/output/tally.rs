@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Reason, Reject};
+use crate::runtime::board::Board;
 use crate::runtime::input::BatchEnd;
 use crate::runtime::{BatchReport, Batching, Error, Job, Summary};
 use crate::state::StateSize;
@@ -85,12 +86,13 @@ impl<'job> Tally<'job> {
         end: &BatchEnd,
         output_rows: u64,
         rejects: &[Reject],
-        state: std::collections::BTreeMap<String, StateSize>,
+        board: &Board,
     ) -> Result<(), Error> {
         let count = |reason| rejects.iter().filter(|reject| reject.reason == reason).count() as u64;
         if end.watermark != END_OF_TIME {
             self.watermark = Timestamp::unless_null(end.watermark);
         }
+        let (state, laps) = (board.sizes(), board.laps().into_iter());
         let total: StateSize = state.values().copied().sum();
         let report = BatchReport {
             batch: end.batch,
@@ -100,10 +102,14 @@ impl<'job> Tally<'job> {
             bad_rows: count(Reason::Bad),
             no_time_rows: count(Reason::NoTime),
             watermark: self.watermark,
+            event_time: end.event_time,
+            held_back_by: end.held_back_by.clone(),
             state_rows: total.rows,
             state_bytes: total.bytes,
             state,
-            duration_ms: self.batch_began.elapsed().as_micros() as f64 / 1000.0,
+            duration_ms: in_millis(self.batch_began.elapsed()),
+            operator_ms: laps.map(|(name, time)| (name, in_millis(time))).collect(),
+            latency_ms: end.scheduled.map(|scheduled| in_millis(scheduled.first.elapsed())),
         };
         self.batch_began = Instant::now();
 
@@ -114,6 +120,8 @@ impl<'job> Tally<'job> {
         summary.late_rows += report.late_rows;
         summary.bad_rows += report.bad_rows;
         summary.no_time_rows += report.no_time_rows;
+        summary.peak_state.rows = summary.peak_state.rows.max(total.rows);
+        summary.peak_state.bytes = summary.peak_state.bytes.max(total.bytes);
         (summary.stray_rows, summary.strays) = (end.stray_rows, end.strays.clone());
         summary.unfinished_records.clone_from(&end.unfinished_records);
         (summary.bytes_read, summary.bytes_total, summary.interrupted) =
@@ -128,7 +136,7 @@ impl<'job> Tally<'job> {
             observe(&report, &self.summary);
         }
         self.has_input_ended = end.input_ended;
-        self.check_lateness(end.is_live)
+        if self.job.dry_run.is_some() { Ok(()) } else { self.check_lateness(end.is_live) }
     }
 
     /// What a run that resumes from here takes over.
@@ -155,4 +163,8 @@ impl<'job> Tally<'job> {
         }
         Ok(())
     }
+}
+
+fn in_millis(time: Duration) -> f64 {
+    (time.as_secs_f64() * 1e6).round() / 1e3
 }

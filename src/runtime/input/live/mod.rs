@@ -21,7 +21,7 @@ use crate::runtime::{Error, Job, WatermarkOverride};
 use crate::time::Timestamp;
 
 /// A waiting worker looks up this often, to see whether the job is to stop.
-const LONGEST_WAIT: Duration = Duration::from_millis(100);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_millis(100);
 /// A silent stream's watermark moves in steps of at most this.
 const IDLE_STEP: Duration = Duration::from_secs(1);
 
@@ -65,6 +65,8 @@ impl Live {
             format!(
                 "--watermark exact looks ahead in the input, which {name} does not allow; give a delay"
             )
+        } else if job.rate.is_some() {
+            format!("--rate paces a replay of finished files, and cannot work with {name}")
         } else if job.cluster.is_some() {
             format!("a cluster reads finished files, and cannot work with {name}; run one process")
         } else if job.checkpoint.is_some() && pipe.is_some() {
