@@ -30,44 +30,51 @@ fn by_stride(column: CellColumn, mut read: impl FnMut(usize, &mut [i64; STRIDE])
 
 /// Takes up to 16 digits, perhaps after a minus sign.
 pub(crate) fn integers(column: CellColumn) -> Vec<i64> {
-    let [mut highs, mut lows, mut counts, mut signs] = [[0u64; STRIDE]; 4];
     let buffer = column.buffer();
     by_stride(
         column,
         #[inline(always)]
         |first, slots| {
+            let [mut highs, mut lows, mut lengths] = [[0u64; STRIDE]; 3];
             column.each_span::<STRIDE>(
                 first,
                 #[inline(always)]
                 |at, start, end| {
                     // The 16 bytes that end with the cell. A block's first few cells have too few.
-                    let Some(text) =
-                        buffer.get(end.wrapping_sub(16)..end).and_then(<[u8]>::first_chunk::<16>)
-                    else {
-                        return counts[at] = 0;
-                    };
-                    [highs[at], lows[at]] =
-                        [0, 1].map(|half| u64::from_le_bytes(text.as_chunks().0[half]));
-                    signs[at] = u64::from(text[start.wrapping_sub(end) % 16] == b'-');
-                    counts[at] = (end - start) as u64;
+                    if let Some(text) = buffer[..end].last_chunk::<16>() {
+                        let word = |half: usize| u64::from_le_bytes(text.as_chunks().0[half]);
+                        (highs[at], lows[at], lengths[at]) =
+                            (word(0), word(1), (end - start) as u64);
+                    }
                 },
             );
-            let is_short = counts.iter().fold(0, |all, count| all | count.wrapping_sub(1)) < 8;
-            let mut convert = |is_short: bool| {
+            // Most strides have neither a long number nor a sign.
+            let mut all_read = true;
+            for at in 0..STRIDE {
+                let (number, are_digits) = last_digits(lows[at], lengths[at] as i64);
+                all_read &= are_digits & (lengths[at] <= 8);
+                slots[at] = if lengths[at] > 0 { number.into() } else { UNREAD };
+            }
+            if !all_read {
                 for at in 0..STRIDE {
-                    let count = counts[at].wrapping_sub(signs[at]);
-                    let (low, mut is_read) = last_digits(lows[at], count as i64);
-                    let (high, has_high) =
-                        if is_short { (0, true) } else { last_digits(highs[at], count as i64 - 8) };
-                    is_read &= has_high & (count as i64 > 0) & (counts[at] as i64 <= 16);
-                    let magnitude = (u64::from(high) * 100_000_000 + u64::from(low)) as i64;
-                    let value = if signs[at] == 0 { magnitude } else { -magnitude };
-                    slots[at] = if is_read { value } else { UNREAD };
+                    slots[at] = integer(highs[at], lows[at], lengths[at] as i64);
                 }
-            };
-            if is_short { convert(true) } else { convert(false) }
+            }
         },
     )
+}
+
+/// The number in the last `length` bytes of two words.
+#[inline(always)]
+fn integer(high: u64, low: u64, length: i64) -> i64 {
+    let first = (if length > 8 { high } else { low }) >> ((length.wrapping_neg() & 7) * 8);
+    let is_negative = first & 0xff == u64::from(b'-');
+    let count = length - i64::from(is_negative);
+    let ((high, has_high), (low, has_low)) =
+        (last_digits(high, count - 8), last_digits(low, count));
+    let magnitude = i64::from(high) * 100_000_000 + i64::from(low);
+    let value = if is_negative { -magnitude } else { magnitude };
+    if has_high & has_low & (count > 0) & (length <= 16) { value } else { UNREAD }
 }
 
 /// The number in the last `count` bytes of `word`, or in all 8, and whether those are digits.

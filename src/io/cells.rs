@@ -124,7 +124,8 @@ impl<'a> Cell<'a> {
 pub(super) fn digits(values: u64) -> (u32, bool) {
     let are_digits =
         (values | values.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 == 0;
-    let pairs = values.wrapping_mul(10).wrapping_add(values >> 8) & 0x00ff_00ff_00ff_00ff;
+    let pairs =
+        (values << 3).wrapping_add(values << 1).wrapping_add(values >> 8) & 0x00ff_00ff_00ff_00ff;
     let four = |pairs: u64| ((pairs & 0xffff_ffff) * (100 << 16 | 1)) >> 16 & 0xffff;
     ((four(pairs) * 10_000 + four(pairs >> 32)) as u32, are_digits)
 }
@@ -134,7 +135,14 @@ impl Cells {
         self.grid.rows()
     }
 
-    #[inline]
+    /// All the cells, and what separates them.
+    pub fn as_str(&self) -> &str {
+        let end = self.grid.starts[self.grid.starts.len() - 1] as usize;
+        let text = &self.column(0).buffer[..end];
+        simdutf8::basic::from_utf8(text)
+            .unwrap_or_else(|_| text.utf8_chunks().next().map_or("", |it| it.valid()))
+    }
+
     pub fn get(&self, row: usize, column: usize) -> Option<Cell<'_>> {
         self.column(column).get(row)
     }
@@ -192,18 +200,27 @@ impl<'a> CellColumn<'a> {
         mut visit: impl FnMut(usize, usize, usize),
     ) {
         let (buffer, &Grid { ref starts, width, trim, .. }) = (self.buffer, self.grid);
-        let mut rest = &starts[first * width + self.column..];
-        for at in 0..N {
-            let [start, next, ..] = *rest else { return };
-            let (start, end) = (start as usize, next as usize - 1);
-            let (start, end) =
-                if trim == Trim::Nothing { (start, end) } else { trimmed(buffer, start, end) };
-            visit(at, start, end);
-            rest = rest.get(width..).unwrap_or_default();
+        let starts = &starts[first * width + self.column..];
+        let span = |at: usize| {
+            let bounds = &starts[at * width..at * width + 2];
+            (bounds[0] as usize, bounds[1] as usize - 1)
+        };
+        let rows = 0..N.min(self.rows() - first);
+        if trim == Trim::Nothing {
+            for at in rows {
+                let (start, end) = span(at);
+                visit(at, start, end);
+            }
+        } else {
+            for at in rows {
+                let (start, end) = span(at);
+                let (start, end) = trimmed(buffer, start, end);
+                visit(at, start, end);
+            }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(self, row: usize) -> Option<Cell<'a>> {
         let bounds = &self.grid.starts[row * self.grid.width + self.column..][..2];
         cell(self.buffer, bounds[0] as usize, bounds[1] as usize - 1, self.grid.trim)

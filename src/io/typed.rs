@@ -4,11 +4,11 @@ use std::{marker::PhantomData, path::Path};
 
 use serde::de::DeserializeOwned;
 
-use super::csv::typed::{columns_of, deserialize_row};
+use super::csv::typed::{columns_of, deserialize_rows};
 use super::csv::{CsvFiles, CsvOptions};
 use super::{files, json};
 use crate::events::{Input, Row};
-use crate::runtime::{BadRecord, Cut, Error, InputFile, Parsed, Source};
+use crate::runtime::{Cut, Error, InputFile, Parsed, Source};
 
 /// CSV files with rows of type `D`.
 ///
@@ -70,13 +70,7 @@ impl<D: Row + Send + DeserializeOwned> Source for CsvRows<D> {
 
     fn read(&self, file: &InputFile, cut: Cut) -> Result<Parsed<Vec<D>>, Error> {
         let (cells, layout) = self.0.read(file, cut)?;
-        let (mut rows, mut failed) = (Vec::with_capacity(cells.rows()), Vec::new());
-        for index in 0..cells.rows() {
-            match deserialize_row(&cells, layout, index) {
-                Ok(row) => rows.push(row),
-                Err(problem) => failed.push(BadRecord { index, problem }),
-            }
-        }
+        let (rows, failed) = deserialize_rows(&cells, layout);
         Ok(cells.text.into_parsed(rows, cells.bad, failed))
     }
 }

@@ -8,6 +8,7 @@ mod lateness;
 mod persist;
 mod process;
 pub(crate) mod session;
+mod timers;
 mod union;
 mod watermark;
 mod window;

@@ -1,16 +1,17 @@
 //! A user's own state by key, with timers.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::hash::Hash;
 
 use differential_dataflow::{Data, Hashable};
 use serde::{Deserialize, Serialize};
 
 use super::lateness::{Cutoffs, refuse_retraction, screen};
+use super::timers::Timers;
 use crate::runtime::{
     Block, Blocks, Error, Meaning, Monitor, Origin, Stage, Stateful, add_stateful, map_blocks,
 };
-use crate::state::{Arrangement, Entries, Lifetime, Persistent, Storable};
+use crate::state::{Arrangement, Entries, Groups, Lifetime, Persistent, Storable, all_rows};
 use crate::time::{END_OF_TIME, NO_TIME, Time, Timestamp};
 
 /// Why a key's logic is called.
@@ -29,7 +30,7 @@ pub enum Wake<D> {
 struct Memory<S> {
     state: Option<S>,
     /// In event time, and by the wall clock.
-    timers: [BTreeSet<i64>; 2],
+    timers: [Timers; 2],
 }
 
 const EVENT: usize = 0;
@@ -146,7 +147,7 @@ impl<KeyOf: 'static, Logic: 'static> Process<'_, KeyOf, Logic> {
                 Lifetime::For(0),
             ),
             received: Vec::new(),
-            timers: Default::default(),
+            clock_timers: BTreeSet::new(),
             logic,
             is_ordered,
             monitor: monitor.clone(),
@@ -155,13 +156,25 @@ impl<KeyOf: 'static, Logic: 'static> Process<'_, KeyOf, Logic> {
     }
 }
 
+/// The time of a memory that has no timer in event time.
+const NO_TIMER: i64 = i64::MAX;
+
+/// A row, with the number of its key.
+struct Due<D> {
+    key: u32,
+    time: i64,
+    position: u64,
+    row: D,
+}
+
 struct Owner<D, K: Storable + Data + Hash, S, O, Logic> {
+    /// An entry's time is its key's first timer in event time.
     memories: Arrangement<Vec<K>, Vec<Memory<S>>, Option<Timestamp>>,
     /// Rows that are ahead of the watermark.
     waiting: Arrangement<Vec<K>, Vec<(u64, D)>, Option<Timestamp>>,
     received: Vec<Arrivals<K, D>>,
-    /// Each key's earliest timer of each kind, as `memories` has them.
-    timers: [BTreeSet<(i64, K)>; 2],
+    /// Each key's first timer by the wall clock, as `memories` has them.
+    clock_timers: BTreeSet<(i64, K)>,
     logic: Logic,
     is_ordered: bool,
     monitor: Monitor,
@@ -172,62 +185,62 @@ impl<D: Storable, K: Storable + Data + Hash, S: Storable, O, Logic> Owner<D, K, 
 where
     Logic: FnMut(&K, Wake<D>, &mut Context<S, O>),
 {
-    /// The keys that have rows or due timers, each with its rows in the order to handle them.
-    fn due(&mut self, watermark: i64, wall_clock: i64) -> BTreeMap<K, Vec<(i64, u64, D)>> {
-        let mut rows = Entries::concat(std::mem::take(&mut self.received));
+    /// The keys that have rows or due timers, and the rows in the order to handle them.
+    fn due(&mut self, watermark: i64, wall_clock: i64) -> (Vec<K>, Vec<Due<D>>) {
+        let mut parts = std::mem::take(&mut self.received);
         if self.is_ordered {
-            rows.into_iter().for_each(|rows| self.waiting.insert(rows, None));
-            rows = Some(self.waiting.expiring(watermark, |_, _| true));
+            self.waiting
+                .insert(Entries::concat(parts).unwrap_or(Entries::shaped(&vec![], &vec![])), None);
+            parts = vec![self.waiting.expiring(watermark, |_, _| true)];
         }
-        let mut due = BTreeMap::<K, Vec<_>>::new();
-        if let Some(Entries { keys, times, values }) = rows {
-            for ((key, time), (position, row)) in keys.into_iter().zip(times).zip(values) {
-                due.entry(key).or_default().push((time, position, row));
-            }
+        let (mut keys, mut rows) = (Groups::numbering(&Vec::new()), Vec::new());
+        let mut number =
+            |more: &Vec<K>| keys.find_or_add(more, &all_rows(more.len()), &vec![0; more.len()]);
+        for Entries { keys, times, values } in parts {
+            let numbered = number(&keys).into_iter().zip(times).zip(values);
+            rows.extend(numbered.map(|((key, time), (position, row))| Due {
+                key,
+                time,
+                position,
+                row,
+            }));
         }
-        due.values_mut().for_each(|rows| {
-            rows.sort_by_key(|&(time, position, _)| {
-                (if self.is_ordered { time } else { 0 }, position)
-            })
-        });
-        for (timers, now) in self.timers.iter().zip([watermark, wall_clock]) {
-            timers
-                .iter()
-                .take_while(|(time, _)| *time <= now)
-                .for_each(|(_, key)| _ = due.entry(key.clone()).or_default());
-        }
-        due
+        rows.sort_by_key(|due| (due.key, if self.is_ordered { due.time } else { 0 }, due.position));
+        let by_clock = self.clock_timers.iter().take_while(|(time, _)| *time <= wall_clock);
+        number(&by_clock.map(|(_, key)| key.clone()).collect());
+        number(&self.memories.keys_until(watermark.min(NO_TIMER - 1)));
+        (keys.take().keys, rows)
     }
 
     /// Handles one key's rows and timers. `emitted` is told the event time after each call.
     fn run(
         &mut self,
         key: &K,
-        rows: Vec<(i64, u64, D)>,
+        rows: &mut Vec<Due<D>>,
         context: &mut Context<S, O>,
         watermark: i64,
         mut emitted: impl FnMut(i64, usize),
     ) {
         let now = context.wall_clock.as_micros();
-        let clock_timers: Vec<i64> = context.memory.timers[CLOCK].range(..=now).copied().collect();
+        let clock_timers: Vec<i64> =
+            context.memory.timers[CLOCK].iter().take_while(|&time| time <= now).collect();
         // Timers that wait for the next batch, so that one that sets another cannot go on for ever.
         let mut put_off = Vec::new();
-        let last_row = rows.last().filter(|_| self.is_ordered).map_or(NO_TIME, |&(time, ..)| time);
-        let mut rows = rows.into_iter().peekable();
+        let last_row = rows.last().filter(|_| self.is_ordered).map_or(NO_TIME, |due| due.time);
+        let mut rows = rows.drain(..).peekable();
         loop {
-            let timer =
-                context.memory.timers[EVENT].first().copied().filter(|&time| time <= watermark);
-            let is_first = |&(time, ..): &(i64, u64, D)| {
+            let timer = context.memory.timers[EVENT].first().filter(|&time| time <= watermark);
+            let is_first = |&Due { time, .. }: &Due<D>| {
                 !self.is_ordered || timer.is_none_or(|timer| time <= timer)
             };
             let (time, wake) = match (rows.next_if(is_first), timer) {
-                (Some((time, _, row)), _) => (time, Wake::Row(row)),
+                (Some(Due { time, row, .. }), _) => (time, Wake::Row(row)),
                 (None, Some(time)) => (time, Wake::Timer(Timestamp::from_micros(time))),
                 (None, None) => break,
             };
             let is_timer = matches!(wake, Wake::Timer(_));
             if is_timer {
-                context.memory.timers[EVENT].remove(&time);
+                context.memory.timers[EVENT].remove(time);
             }
             (self.logic)(key, wake, context);
             emitted(time, context.emitted.len());
@@ -240,23 +253,19 @@ where
             }
         }
         for time in clock_timers {
-            if context.memory.timers[CLOCK].remove(&time) {
+            if context.memory.timers[CLOCK].remove(time) {
                 (self.logic)(key, Wake::ClockTimer(Timestamp::from_micros(time)), context);
                 emitted(context.watermark, context.emitted.len());
             }
         }
-        context.memory.timers[EVENT].extend(put_off.into_iter().chain(context.just_set.drain(..)));
+        for time in put_off.into_iter().chain(context.just_set.drain(..)) {
+            context.memory.timers[EVENT].insert(time);
+        }
     }
 
-    fn note_timers(&mut self, key: &K, memory: &Memory<S>, are_set: bool) {
-        for (earliest, timers) in self.timers.iter_mut().zip(&memory.timers) {
-            match timers.first().map(|&time| (time, key.clone())) {
-                Some(timer) if are_set => _ = earliest.insert(timer),
-                Some(timer) => _ = earliest.remove(&timer),
-                None => {}
-            }
-        }
-        if are_set && !memory.timers[CLOCK].is_empty() {
+    fn note_clock_timer(&mut self, key: &K, memory: &Memory<S>) {
+        if let Some(time) = memory.timers[CLOCK].first() {
+            self.clock_timers.insert((time, key.clone()));
             self.monitor.declare_clock_timers();
         }
     }
@@ -287,13 +296,11 @@ where
         output: &mut Vec<Self::Output>,
     ) -> Result<(), Error> {
         let wall_clock = self.monitor.wall_clock(now.outer);
-        let (keys, rows): (Vec<K>, Vec<_>) =
-            self.due(next.inner, wall_clock.as_micros()).into_iter().unzip();
-        self.memories.index_by_time();
+        let (keys, rows) = self.due(next.inner, wall_clock.as_micros());
         let search = self.memories.search(&keys, keys.len());
         let stored = (0..keys.len()).map(|row| {
             search
-                .find(row, 0..=0)
+                .find(row, i64::MIN..=i64::MAX)
                 .next()
                 .map(|(found, entries, at)| (found, entries.values[at].clone()))
                 .unzip()
@@ -311,19 +318,24 @@ where
         };
         let (mut kept, mut times, mut positions) =
             (Entries::shaped(&Vec::new(), &Vec::new()), Vec::new(), Vec::new());
-        for ((key, rows), memory) in keys.into_iter().zip(rows).zip(memories) {
+        let (mut rows, mut own_rows) = (rows.into_iter().peekable(), Vec::new());
+        for ((number, key), memory) in (0..).zip(keys).zip(memories) {
             context.memory = memory.unwrap_or_else(nothing);
-            self.note_timers(&key, &context.memory, false);
-            self.run(&key, rows, &mut context, next.inner, |time, count| {
+            if let Some(time) = context.memory.timers[CLOCK].first() {
+                self.clock_timers.remove(&(time, key.clone()));
+            }
+            own_rows.extend(std::iter::from_fn(|| rows.next_if(|due| due.key == number)));
+            self.run(&key, &mut own_rows, &mut context, next.inner, |time, count| {
                 times.resize(count, if time == NO_TIME { time } else { time.max(now.inner) })
             });
             positions.resize(times.len(), key.hashed());
-            self.note_timers(&key, &context.memory, true);
+            self.note_clock_timer(&key, &context.memory);
             if context.memory.state.is_some()
-                || context.memory.timers.iter().any(|timers| !timers.is_empty())
+                || context.memory.timers.iter().any(|timers| timers.first().is_some())
             {
                 kept.keys.push(key);
-                kept.times.push(0);
+                let timer = context.memory.timers[EVENT].first();
+                kept.times.push(timer.map_or(NO_TIMER, |time| time.min(NO_TIMER - 1)));
                 kept.values.push(std::mem::replace(&mut context.memory, nothing()));
             }
         }
@@ -354,6 +366,6 @@ where
 
     fn resumed(&mut self, _: &mut Vec<Self::Output>) {
         let Entries { keys, values, .. } = self.memories.live();
-        keys.iter().zip(&values).for_each(|(key, memory)| self.note_timers(key, memory, true));
+        keys.iter().zip(&values).for_each(|(key, memory)| self.note_clock_timer(key, memory));
     }
 }

@@ -19,6 +19,9 @@ use crate::time::{END_OF_TIME, Time, Timestamp};
 
 const STACK_BYTES: usize = 16 << 20;
 
+/// A small batch is complete in less time than it takes to sleep and be woken, or to parse a block.
+const EAGER_WAIT: std::time::Duration = std::time::Duration::from_micros(150);
+
 type Build<'a> = &'a (dyn Fn(&JobScope) -> Result<(), Error> + Sync);
 
 /// What the workers of one process share.
@@ -241,12 +244,15 @@ impl Driver<'_, '_> {
     /// `batch`. False if the run has failed.
     fn advance(&mut self, batch: u64, next: Time) -> Result<bool, Error> {
         self.inputs.iter_mut().for_each(|input| input(InputEvent::Advance(next)));
+        let began = Instant::now();
         loop {
             self.catch_up();
             let is_open = self.monitor.probe().less_equal(&Time::new(batch, END_OF_TIME));
             // A failed operator would let its batch pass, so look for failure after the probe.
             if self.run.board.has_failed() || !is_open {
                 return Ok(!self.run.board.has_failed());
+            } else if began.elapsed() < EAGER_WAIT {
+                thread::yield_now();
             } else if !self.feed.read_ahead()? {
                 self.worker.step_or_park(None);
             }

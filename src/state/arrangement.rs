@@ -18,7 +18,7 @@ use super::index::Index;
 use super::persist::StoredSegment;
 use super::segment::{Segment, has_expired};
 use super::timeline::Timeline;
-use super::{Column, Entries, Keys, Lifetime, SegmentBatch, SegmentTrace};
+use super::{Column, Entries, Keys, Lifetime, SegmentBatch, SegmentTrace, all_rows};
 use crate::time::{self, END_OF_TIME, NO_TIME, Time};
 
 /// Waste of fewer entries than this is not worth a merge.
@@ -70,18 +70,24 @@ impl<K: Keys, V: Column> Held<K, V> {
 
     pub fn live_count(&self, lifetime: Lifetime, watermark: i64) -> usize {
         if self.segment.may_have_expired(lifetime, watermark) {
-            self.live_rows(lifetime, watermark).count()
+            self.live_rows(lifetime, watermark).len()
         } else {
             self.segment.entries.len() - self.superseded_count
         }
     }
 
-    pub fn live_rows(&self, lifetime: Lifetime, watermark: i64) -> impl Iterator<Item = u32> {
-        let times = self.segment.entries.times.iter().enumerate();
-        let live = times.filter(move |&(row, &time)| {
-            !lifetime.is_over(time, watermark) && !self.is_superseded(row)
-        });
-        live.map(|(row, _)| row as u32)
+    pub fn live_rows(&self, lifetime: Lifetime, watermark: i64) -> Vec<u32> {
+        let (times, mut count) = (&self.segment.entries.times, 0);
+        let mut rows = all_rows(times.len());
+        if self.superseded_count > 0 || self.segment.may_have_expired(lifetime, watermark) {
+            // The dead are scattered, so this has no branch to mispredict.
+            for (row, &time) in times.iter().enumerate() {
+                rows[count] = row as u32;
+                count += usize::from(!lifetime.is_over(time, watermark) & !self.is_superseded(row));
+            }
+            rows.truncate(count);
+        }
+        rows
     }
 }
 
@@ -153,10 +159,13 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
     /// A copy of the newest version of every entry that has not expired.
     pub fn live(&self) -> Entries<K, V> {
         let mut live = self.shape.emptied();
-        for held in self.held.iter() {
-            let rows: Vec<u32> = held.live_rows(self.lifetime, self.now.inner).collect();
-            live.extend_from(&held.segment.entries, &rows);
-        }
+        let rows = Vec::from_iter(
+            self.held.iter().map(|held| held.live_rows(self.lifetime, self.now.inner)),
+        );
+        live.reserve(rows.iter().map(Vec::len).sum());
+        self.segments()
+            .zip(rows)
+            .for_each(|(segment, rows)| live.extend_from(&segment.entries, &rows));
         live
     }
 
@@ -188,8 +197,9 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
         let doubled = combine.is_some() && self.rows() > 2 * self.rows_after_merge + SLACK;
         if doubled || self.is_wasteful() {
             let (held, live) = (self.rows(), self.live());
+            self.held.clear();
             let uncombined = live.len();
-            let merged = self.replace_all(match combine {
+            let merged = self.hold_all(match combine {
                 Some(combine) => combine(live),
                 None => live,
             });
@@ -254,8 +264,7 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
             || self.held.len().pow(2) > 16 * live + SLACK
     }
 
-    fn replace_all(&mut self, entries: Entries<K, V>) -> Vec<Rc<SegmentBatch<K::Key, P>>> {
-        self.held.clear();
+    fn hold_all(&mut self, entries: Entries<K, V>) -> Vec<Rc<SegmentBatch<K::Key, P>>> {
         self.index.clear();
         self.timeline.clear();
         self.rows_after_merge = entries.len();

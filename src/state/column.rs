@@ -57,6 +57,9 @@ pub(crate) trait Keys: Column {
 
     fn same(&self, row: usize, other: &Self, other_row: usize) -> bool;
 
+    /// Readies a key for a comparison that will come soon.
+    fn prefetch(&self, row: usize);
+
     /// Whether `self[rows[i]]` is `other[other_rows[i]]` for every `i`, as it nearly always is.
     fn all_same(&self, rows: &[u32], other: &Self, other_rows: &[u32]) -> bool {
         rows.iter()
@@ -131,6 +134,11 @@ impl<K: Storable + Data + Hash> Keys for Vec<K> {
     #[inline]
     fn same(&self, row: usize, other: &Self, other_row: usize) -> bool {
         self[row] == other[other_row]
+    }
+
+    #[inline]
+    fn prefetch(&self, row: usize) {
+        crate::cpu::prefetch(self.get(row));
     }
 }
 

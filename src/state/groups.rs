@@ -79,19 +79,13 @@ impl<K: Keys, S: States> Groups<K, S> {
     fn find_or_add_stride(&mut self, keys: &K, rows: &[u32], times: &[i64], groups: &mut [u32]) {
         let Self { entries, slots, hasher, tags } = self;
         if !slots.has_room_for(rows.len()) {
-            slots.rebuild(rows.len() + entries.len(), |_| true);
+            slots.rebuild(rows.len() + entries.len() / 3, |_| true);
         }
         hasher.tags(keys, rows, move |at| times[at], tags);
-        let mut misses = [0; STRIDE / 64];
-        for ((tags, groups), misses) in tags.chunks(64).zip(groups.chunks_mut(64)).zip(&mut misses)
-        {
-            *misses = slots.guess(tags, groups);
-        }
         let (mut new_rows, mut new_count) = ([0; STRIDE], 0);
-        for (first, mut misses) in (0..).step_by(64).zip(misses) {
-            while misses != 0 {
-                let at = first + misses.trailing_zeros() as usize;
-                misses &= misses - 1;
+        slots.guess(tags, groups).misses.each(
+            #[inline(always)]
+            |at| {
                 groups[at] = match slots.probe(tags[at], |_| true) {
                     Probe::Found { value, .. } => value,
                     vacant => {
@@ -100,9 +94,9 @@ impl<K: Keys, S: States> Groups<K, S> {
                         (new_rows[new_count], new_count) = (rows[at], new_count + 1);
                         entries.times.len() as u32 - 1
                     }
-                };
-            }
-        }
+                }
+            },
+        );
         entries.keys.extend_from(keys, &new_rows[..new_count]);
 
         let stored = groups.iter().map(|&group| entries.times[group as usize]);

@@ -5,9 +5,11 @@
 
 use differential_dataflow::Data;
 
+use super::arrangement::Held;
 use super::entries::EntryHasher;
 use super::slots::{Probe, STRIDE, Slots, Tag};
 use super::{Arrangement, Column, Entries, Keys, States, all_rows};
+use crate::cpu::prefetch;
 
 #[derive(Default)]
 pub(super) struct Index {
@@ -54,7 +56,7 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
         let (mut slots, mut tags) = (Slots::default(), Vec::new());
         slots.rebuild(self.rows() + additional, |_| true);
         for held in &self.held {
-            let live: Vec<u32> = held.live_rows(self.lifetime, self.now.inner).collect();
+            let live = held.live_rows(self.lifetime, self.now.inner);
             for rows in live.chunks(STRIDE) {
                 self.index.tags(&held.segment.entries, rows, &mut tags);
                 slots.warm(&tags);
@@ -64,6 +66,22 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
             }
         }
         slots
+    }
+
+    /// Brings the slots of a stride of `tags` into the cache, and the entries that they likely match.
+    fn warm(&self, slots: &Slots, tags: &[Tag]) {
+        let mut numbers = [0; STRIDE];
+        slots.guess(tags, &mut numbers).hits.each(|at| self.prefetch(numbers[at]));
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, number: u32) {
+        if let Some((place, row)) = self.locate(number) {
+            let Held { segment, superseded, .. } = &self.held[place];
+            segment.entries.keys.prefetch(row);
+            prefetch(segment.entries.times.get(row));
+            prefetch(superseded.get(row));
+        }
     }
 
     /// The place of an entry's segment among those held, and its row there.
@@ -90,7 +108,7 @@ impl<K: Keys, P: Data> Arrangement<K, Vec<()>, P> {
                 (vec![false; entries.len()], Vec::with_capacity(entries.len()));
             for rows in all_rows(entries.len()).chunks(STRIDE) {
                 self.index.tags(entries, rows, &mut tags);
-                slots.warm(&tags);
+                self.warm(&slots, &tags);
                 for (&row, &tag) in rows.iter().zip(&tags) {
                     let same = |keys: &K, times: &[i64], other: usize| {
                         (self.index.ignores_time || times[other] == entries.times[row as usize])
@@ -155,7 +173,7 @@ impl<K: Keys, S: States, P: Data> Arrangement<K, S, P> {
         let mut replaced = vec![(Vec::new(), Vec::new()); self.held.len()];
         for rows in all_rows(changes.len()).chunks(STRIDE) {
             self.index.tags(&changes, rows, &mut tags);
-            slots.warm(&tags);
+            self.warm(&slots, &tags);
             for (&row, &tag) in rows.iter().zip(&tags) {
                 let probe = slots.probe(tag, |number| {
                     let Some((place, old_row)) = self.locate(number) else { return false };

@@ -1,5 +1,8 @@
 //! Segments: immutable, unsorted runs of state that are dropped whole.
 
+use std::cell::{Cell, OnceCell};
+use std::ops::RangeInclusive;
+
 use super::{Column, Entries, Keys};
 use crate::time::{END_OF_TIME, NO_TIME, Time};
 
@@ -32,6 +35,8 @@ pub(super) fn has_expired(expiry: i64, watermark: i64) -> bool {
     expiry <= watermark && expiry != END_OF_TIME
 }
 
+const SAMPLES: usize = 16;
+
 pub(crate) struct Segment<K, V> {
     pub entries: Entries<K, V>,
     /// The versions that `entries` supersede, kept only where stock operators must see them go.
@@ -41,6 +46,11 @@ pub(crate) struct Segment<K, V> {
     /// The watermark at which every entry has expired.
     pub(super) expiry: i64,
     pub(super) bytes: usize,
+    /// The times of evenly spaced entries, in order of expiry.
+    samples: [i64; SAMPLES],
+    scans: Cell<u8>,
+    /// Each entry's time and row, ascending.
+    by_time: OnceCell<Vec<(i64, u32)>>,
 }
 
 impl<K: Keys, V: Column> Segment<K, V> {
@@ -54,7 +64,11 @@ impl<K: Keys, V: Column> Segment<K, V> {
             .fold((END_OF_TIME, NO_TIME), |(low, high), &time| (low.min(time), high.max(time)));
         let expiry = lifetime.expiry(earliest_time).max(lifetime.expiry(latest_time));
         let bytes = entries.bytes() + replaces.as_ref().map_or(0, Entries::bytes);
-        Self { entries, replaces, entered, earliest_time, expiry, bytes }
+        let sample = |at| entries.times.get((2 * at + 1) * entries.len() / (2 * SAMPLES));
+        let mut samples = std::array::from_fn(|at| sample(at).copied().unwrap_or(NO_TIME));
+        samples.sort_unstable_by_key(|&time| lifetime.expiry(time));
+        let (scans, by_time) = Default::default();
+        Self { entries, replaces, entered, earliest_time, expiry, bytes, samples, scans, by_time }
     }
 
     pub(super) fn may_have_expired(&self, lifetime: Lifetime, watermark: i64) -> bool {
@@ -64,13 +78,37 @@ impl<K: Keys, V: Column> Segment<K, V> {
 
     /// An estimate, from evenly spaced entries, of how many have expired.
     pub(super) fn expired(&self, lifetime: Lifetime, watermark: i64) -> usize {
-        const SAMPLES: usize = 32;
         if !self.may_have_expired(lifetime, watermark) {
             return 0;
         }
-        let samples = self.entries.times.iter().step_by(self.entries.len().div_ceil(SAMPLES));
-        let taken = samples.len();
-        samples.filter(|&&time| lifetime.is_over(time, watermark)).count() * self.entries.len()
-            / taken
+        self.samples.partition_point(|&time| lifetime.is_over(time, watermark)) * self.entries.len()
+            / SAMPLES
+    }
+
+    /// The rows with one of `times`. Small batches ask again and again, and then it sorts them.
+    pub(super) fn rows_within(&self, times: RangeInclusive<i64>) -> Vec<u32> {
+        const MOST_SCANS: u8 = 8;
+        let rows = self.entries.times.iter().copied().zip(0..);
+        if self.scans.get() < MOST_SCANS {
+            self.scans.update(|scans| scans + 1);
+            let (mut found, mut count) = (vec![0; self.entries.len()], 0);
+            for (time, row) in rows {
+                found[count] = row;
+                count += usize::from((*times.start() <= time) & (time <= *times.end()));
+            }
+            found.truncate(count);
+            return found;
+        }
+        let sorted = self.by_time.get_or_init(|| {
+            let mut sorted: Vec<_> = rows.collect();
+            sorted.sort_unstable_by_key(|&(time, _)| time);
+            sorted
+        });
+        let first = sorted.partition_point(|(time, _)| time < times.start());
+        sorted[first..]
+            .iter()
+            .take_while(|(time, _)| time <= times.end())
+            .map(|&(_, row)| row)
+            .collect()
     }
 }

@@ -4,6 +4,8 @@
 //! trips one after another; here a first pass over the block makes them all at once. Each slot
 //! keeps 32 bits of its hash, so that growing reads no key and a mismatch rarely does.
 
+use crate::cpu::prefetch;
+
 const EMPTY: u64 = 0;
 const FEWEST_SLOTS: usize = 16;
 /// Lookups to warm at once: enough to overlap, and few enough to stay in the nearest cache.
@@ -31,6 +33,28 @@ pub(super) struct Slots {
 pub(super) enum Probe {
     Found { slot: usize, value: u32 },
     Vacant { slot: usize },
+}
+
+#[derive(Default)]
+pub(super) struct Guesses {
+    pub hits: Positions,
+    pub misses: Positions,
+}
+
+/// Some of the positions in a stride.
+#[derive(Default)]
+pub(super) struct Positions([u64; STRIDE / 64]);
+
+impl Positions {
+    #[inline(always)]
+    pub fn each(&self, mut visit: impl FnMut(usize)) {
+        for (word, mut bits) in self.0.into_iter().enumerate() {
+            while bits != 0 {
+                visit(word * 64 + bits.trailing_zeros() as usize);
+                bits &= bits - 1;
+            }
+        }
+    }
 }
 
 impl Slots {
@@ -70,22 +94,27 @@ impl Slots {
         ((u64::from(tag.0) * self.slots.len() as u64) >> 32) as usize
     }
 
-    /// Brings the slots of `tags` into the cache.
-    pub fn warm(&self, tags: &[Tag]) {
-        std::hint::black_box(tags.iter().fold(0, |all, &tag| all ^ self.slots[self.home(tag)]));
+    /// Sets `values` to what is in the first slot that each of a stride of `tags` would try, and says
+    /// which of those slots have their tag. No branch depends on a slot, so the loads overlap.
+    #[inline(always)]
+    pub fn guess(&self, tags: &[Tag], values: &mut [u32]) -> Guesses {
+        let mut guesses = Guesses::default();
+        for (word, (tags, values)) in tags.chunks(64).zip(values.chunks_mut(64)).enumerate() {
+            let mut misses = 0;
+            for (&tag, value) in tags.iter().zip(values).rev() {
+                let entry = self.slots[self.home(tag)];
+                *value = entry as u32;
+                misses = 2 * misses + u64::from((entry >> 32) as u32 != tag.0);
+            }
+            guesses.misses.0[word] = misses;
+            guesses.hits.0[word] = !misses & u64::MAX >> (64 - tags.len());
+        }
+        guesses
     }
 
-    /// Sets `values` to what is in the first slot that each of at most 64 `tags` would try, and returns
-    /// a bit for each whose slot has another tag. No branch depends on a slot, so the loads overlap.
-    #[inline(always)]
-    pub fn guess(&self, tags: &[Tag], values: &mut [u32]) -> u64 {
-        let mut misses = 0;
-        for (&tag, value) in tags.iter().zip(values).rev() {
-            let entry = self.slots[self.home(tag)];
-            *value = entry as u32;
-            misses = 2 * misses + u64::from((entry >> 32) as u32 != tag.0);
-        }
-        misses
+    /// Brings the slots of `tags` into the cache.
+    pub fn warm(&self, tags: &[Tag]) {
+        tags.iter().for_each(|&tag| prefetch(self.slots.get(self.home(tag))));
     }
 
     /// Looks for a value with `tag` that satisfies `is_match`.

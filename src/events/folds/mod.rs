@@ -10,7 +10,7 @@ use std::marker::PhantomData;
 
 pub use self::values::{Number, Ordered};
 use super::{Row, type_name};
-use crate::operators::accumulators::{Bag, Best, Count, Extreme, Moments, Pick};
+use crate::operators::accumulators::{Bag, Best, Count, Extreme, Moments, Pick, Tally};
 use crate::state::{Accumulator, Storable};
 
 /// A result does not fit its type.
@@ -188,7 +188,7 @@ fn extreme<D, T: Ordered, const GREATEST: bool>(
     value: impl Fn(&D) -> T + 'static,
 ) -> impl Fold<D, Output = Option<T::Value>> {
     let add = move |best: &mut Extreme<T::Rank, GREATEST>, row: &D| {
-        value(row).rank().iter().for_each(|rank| best.add(rank));
+        value(row).rank().iter().for_each(|rank| best.add(rank, Clone::clone));
     };
     named(
         format!("{}({})", if GREATEST { "max" } else { "min" }, type_name::<T::Value>()),
@@ -230,7 +230,10 @@ fn pick<D, V: Storable + Row + PartialEq, T: Ordered, const GREATEST: bool>(
     ordering: impl Fn(&D) -> T + 'static,
 ) -> impl Fold<D, Output = Option<V>> {
     let add = move |best: &mut Pick<T::Rank, V, GREATEST>, row: &D, position| {
-        ordering(row).rank().iter().for_each(|rank| best.add(rank, position, || value(row)));
+        ordering(row)
+            .rank()
+            .iter()
+            .for_each(|rank| best.add(rank, position, || (rank.clone(), value(row))));
     };
     let name = if GREATEST { "max_by" } else { "min_by" };
     from_parts(format!("{name}({}, {})", type_name::<V>(), type_name::<T::Value>()), add, |best| {
@@ -273,12 +276,12 @@ pub fn top<D, V: Storable + Row + PartialEq, T: Ordered>(
 
 fn bag<D, T: Ordered, O: Row + PartialEq>(
     value: impl Fn(&D) -> T + 'static,
-    finish: impl Fn(&Bag<T::Rank>) -> O + 'static,
+    finish: impl Fn(Tally<T::Rank>) -> O + 'static,
 ) -> impl Fold<D, Output = O> {
     let add = move |bag: &mut Bag<T::Rank>, row: &D| {
-        value(row).rank().into_iter().for_each(|rank| bag.add(rank, 1))
+        value(row).rank().into_iter().for_each(|rank| bag.add(rank))
     };
-    named(format!("set({})", type_name::<T::Value>()), add, finish)
+    named(format!("set({})", type_name::<T::Value>()), add, move |bag| finish(bag.tally()))
 }
 
 /// The number of distinct values. Like the other sets, it keeps each of them.

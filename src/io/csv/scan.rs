@@ -21,17 +21,12 @@ pub(super) fn regular(text: &[u8], delimiter: u8, width: usize) -> Option<Grid> 
 fn scan(text: &[u8], delimiter: u8, width: usize) -> Option<Grid> {
     let is_plain = memchr::memchr2(b'"', b'\r', text).is_none();
     let (starts, rows) = if is_plain {
-        let mut rows = 0;
         let starts = cell_starts(
             text,
             #[inline(always)]
-            |chunk| {
-                let feeds = matching(chunk, b'\n');
-                rows += feeds.count_ones() as usize;
-                Some(feeds | matching(chunk, delimiter))
-            },
+            |chunk| Some(matching(chunk, [b'\n', delimiter])),
         )?;
-        (starts, rows)
+        (starts, memchr::memchr_iter(b'\n', text).count())
     } else {
         let mut quoting = Quoting { after_separator: 1, ..Quoting::default() };
         let starts = cell_starts(
@@ -45,23 +40,31 @@ fn scan(text: &[u8], delimiter: u8, width: usize) -> Option<Grid> {
         return None;
     }
     let is_filler = |byte: &u8| *byte == delimiter || *byte == b'"' || byte.is_ascii_whitespace();
-    for bounds in starts.windows(width + 1).step_by(width) {
-        let line = &text[bounds[0] as usize..bounds[width] as usize];
-        if line.last() != Some(&b'\n') || line.iter().all(is_filler) {
+    let mut start = 0;
+    for cells in starts[1..].chunks_exact(width) {
+        let end = cells[width - 1] as usize;
+        let [first, .., last] = text[start..end] else { return None };
+
+        let may_be_blank = first <= b'"' || first == delimiter;
+        if last != b'\n' || (may_be_blank && text[start..end].iter().all(is_filler)) {
             return None;
         }
+        start = end;
     }
     let trim = if is_plain { Trim::Nothing } else { Trim::Csv };
     Some(Grid { rewritten: None, starts, width, trim })
 }
 
-/// A bit for each `byte` in `chunk`.
+/// A bit for each byte of `chunk` that is one of `bytes`.
 #[inline(always)]
-fn matching(chunk: &Chunk, byte: u8) -> u64 {
+fn matching<const N: usize>(chunk: &Chunk, bytes: [u8; N]) -> u64 {
     let mut bits = 0;
-    for (index, lane) in chunk.as_chunks::<16>().0.iter().enumerate() {
-        bits |= u64::from(u8x16::from_array(*lane).simd_eq(u8x16::splat(byte)).to_bitmask())
-            << (16 * index);
+    for (index, &lane) in chunk.as_chunks::<16>().0.iter().enumerate() {
+        let mut equal = u8x16::splat(0);
+        for byte in bytes {
+            equal |= u8x16::from_array(lane).simd_eq(u8x16::splat(byte));
+        }
+        bits |= u64::from(equal.to_bitmask()) << (16 * index);
     }
     bits
 }
@@ -110,12 +113,13 @@ struct Quoting {
 impl Quoting {
     #[inline(always)]
     fn separators(&mut self, chunk: &Chunk, delimiter: u8) -> Option<u64> {
-        let quotes = matching(chunk, b'"');
+        let quotes = matching(chunk, [b'"']);
         // Each bit becomes the parity of the quotes up to it.
         let inside = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ bits << shift)
             ^ self.inside;
-        let delimiters = matching(chunk, delimiter) & !inside;
-        let (feeds, returns) = (matching(chunk, b'\n') & !inside, matching(chunk, b'\r') & !inside);
+        let delimiters = matching(chunk, [delimiter]) & !inside;
+        let (feeds, returns) =
+            (matching(chunk, [b'\n']) & !inside, matching(chunk, [b'\r']) & !inside);
         let (separators, closing) = (delimiters | feeds, quotes & !inside);
 
         let misplaced_opening = quotes & inside & !(separators << 1 | self.after_separator);

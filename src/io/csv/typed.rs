@@ -5,9 +5,10 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Error as _, Visitor};
 use serde::{Deserializer, forward_to_deserialize_any};
 
 use super::{Columns, Layout};
-use crate::io::cells::{Cell, Cells};
+use crate::io::cells::{Cell, CellColumn, Cells};
 use crate::io::text::quote;
 use crate::io::value::{parse_boolean, parse_float, parse_integer};
+use crate::runtime::BadRecord;
 
 /// The columns that `D` asks for.
 pub(crate) fn columns_of<D: DeserializeOwned>() -> Columns {
@@ -68,26 +69,30 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 }
 
-/// A struct takes its fields by name, and a tuple or a single value takes the leading columns.
-pub(crate) fn deserialize_row<D: DeserializeOwned>(
+/// Returns the rows, and those that failed. A struct takes its fields by name, and a tuple or a single
+/// value takes the leading columns.
+pub(crate) fn deserialize_rows<D: DeserializeOwned>(
     cells: &Cells,
     layout: &Layout,
-    row: usize,
-) -> Result<D, String> {
-    let mut reader = RowReader { cells, layout, row, fields: None, next: 0, column: None };
-    D::deserialize(&mut reader).map_err(|error| match reader.column {
-        Some(column) => {
-            let name = layout.header.get(column).filter(|_| reader.fields.is_some());
-            let name = name.cloned().unwrap_or_else(|| (column + 1).to_string());
-            let value = cells.get(row, column).map_or(&[][..], Cell::bytes);
-            format!("column {name}: cannot read {}: {error}", quote(value))
+) -> (Vec<D>, Vec<BadRecord>) {
+    let (mut rows, mut failed) = (Vec::with_capacity(cells.rows()), Vec::new());
+    let (columns, text) =
+        (Vec::from_iter((0..layout.width).map(|at| cells.column(at))), cells.as_str());
+    for row in 0..cells.rows() {
+        let mut reader =
+            RowReader { columns: &columns, text, layout, row, fields: None, next: 0, column: None };
+        match D::deserialize(&mut reader) {
+            Ok(value) => rows.push(value),
+            Err(error) => failed.push(BadRecord { index: row, problem: reader.describe(&error) }),
         }
-        None => error.to_string(),
-    })
+    }
+    (rows, failed)
 }
 
 struct RowReader<'de> {
-    cells: &'de Cells,
+    columns: &'de [CellColumn<'de>],
+    /// What the cells point into.
+    text: &'de str,
     layout: &'de Layout,
     row: usize,
     /// The struct's field names. Without them, keys are the header's own.
@@ -98,14 +103,23 @@ struct RowReader<'de> {
 }
 
 impl<'de> RowReader<'de> {
-    #[inline]
+    #[cold]
+    fn describe(&self, error: &Error) -> String {
+        let Some(column) = self.column else { return error.to_string() };
+        let name = self.layout.header.get(column).filter(|_| self.fields.is_some());
+        let name = name.cloned().unwrap_or_else(|| (column + 1).to_string());
+        let value = self.columns[column].get(self.row).map_or(&[][..], Cell::bytes);
+        format!("column {name}: cannot read {}: {error}", quote(value))
+    }
+
+    #[inline(always)]
     fn read<T>(
         &mut self,
         column: usize,
         read: impl FnOnce(Field<'de>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         self.column = Some(column);
-        let value = read(Field(self.cells.get(self.row, column)))?;
+        let value = read(Field(self.columns[column].get(self.row), self.text))?;
         self.column = None;
         Ok(value)
     }
@@ -164,7 +178,7 @@ impl<'de> Deserializer<'de> for &mut RowReader<'de> {
 impl<'de> de::SeqAccess<'de> for RowReader<'de> {
     type Error = Error;
 
-    #[inline]
+    #[inline(always)]
     fn next_element_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
@@ -179,7 +193,7 @@ impl<'de> de::SeqAccess<'de> for RowReader<'de> {
 impl<'de> de::MapAccess<'de> for RowReader<'de> {
     type Error = Error;
 
-    #[inline]
+    #[inline(always)]
     fn next_key_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
@@ -196,7 +210,7 @@ impl<'de> de::MapAccess<'de> for RowReader<'de> {
         name.map(|name| seed.deserialize(BorrowedStrDeserializer::new(name))).transpose()
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
         let column =
             self.fields.and_then(|_| self.layout.positions[self.next]).unwrap_or(self.next);
@@ -205,7 +219,8 @@ impl<'de> de::MapAccess<'de> for RowReader<'de> {
     }
 }
 
-struct Field<'de>(Option<Cell<'de>>);
+/// A cell, and the text that it is part of.
+struct Field<'de>(Option<Cell<'de>>, &'de str);
 
 impl<'de> Field<'de> {
     #[inline]
@@ -215,7 +230,9 @@ impl<'de> Field<'de> {
 
     #[inline]
     fn text(&self) -> Result<&'de str, Error> {
-        str::from_utf8(self.bytes()).map_err(Error::custom)
+        let Some(cell) = self.0 else { return Ok("") };
+        let start = cell.padded.as_ptr().addr() - self.1.as_ptr().addr();
+        self.1.get(start..start + cell.length).ok_or_else(|| Error::custom("it is not UTF-8"))
     }
 
     #[inline]

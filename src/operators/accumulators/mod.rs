@@ -10,6 +10,7 @@ use num_bigint::BigInt;
 use serde::{Deserialize, Serialize};
 
 use self::exact::{ExactSum, Scaled};
+pub(crate) use self::sets::Tally;
 pub use self::sets::{Bag, Best};
 use crate::state::{Accumulator, Storable};
 
@@ -76,6 +77,31 @@ impl Accumulator for IntegerSum {
     fn negated(&self) -> Option<Self> {
         let (wrapped, overflowed) = self.wrapped.overflowing_neg();
         Some(Self { wrapped, wraps: i64::from(overflowed) - self.wraps, count: -self.count })
+    }
+}
+
+/// A sum of 64-bit integers that is never averaged or taken back, in half the space of an
+/// [`IntegerSum`]: twice the sum, and one more if there have been any.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct WordSum(i128);
+
+impl WordSum {
+    #[inline]
+    pub fn add(&mut self, value: i64) {
+        self.0 = (self.0 + 2 * i128::from(value)) | 1;
+    }
+
+    /// `None` for no values.
+    #[inline]
+    pub fn total(&self) -> Option<i128> {
+        (self.0 != 0).then_some(self.0 >> 1)
+    }
+}
+
+impl Accumulator for WordSum {
+    #[inline]
+    fn merge(&mut self, other: &Self) {
+        self.0 = ((self.0 & !1) + other.0) | (self.0 & 1);
     }
 }
 
@@ -203,17 +229,17 @@ impl<T, const GREATEST: bool> Default for Extreme<T, GREATEST> {
 
 impl<T, const GREATEST: bool> Extreme<T, GREATEST> {
     #[inline]
-    pub(crate) fn add<Q: Ord + ToOwned<Owned = T> + ?Sized>(&mut self, value: &Q)
+    pub(crate) fn add<Q: Ord + ?Sized>(&mut self, value: &Q, own: impl Fn(&Q) -> T)
     where
         T: std::borrow::Borrow<Q>,
     {
         if !std::mem::needs_drop::<T>() {
             // In small groups a new extreme is too common to be a branch.
-            let best = self.0.take().unwrap_or_else(|| value.to_owned());
+            let best = self.0.take().unwrap_or_else(|| own(value));
             let is_better = beats::<Q, GREATEST>(value, best.borrow());
-            self.0 = Some(std::hint::select_unpredictable(is_better, value.to_owned(), best));
+            self.0 = Some(std::hint::select_unpredictable(is_better, own(value), best));
         } else if self.0.as_ref().is_none_or(|best| beats::<Q, GREATEST>(value, best.borrow())) {
-            self.0 = Some(value.to_owned());
+            self.0 = Some(own(value));
         }
     }
 }
@@ -222,7 +248,7 @@ impl<T: Storable + Ord, const GREATEST: bool> Accumulator for Extreme<T, GREATES
     #[inline]
     fn merge(&mut self, other: &Self) {
         if let Some(value) = &other.0 {
-            self.add(value);
+            self.add(value, T::clone);
         }
     }
 }
@@ -239,9 +265,12 @@ impl<O, V, const GREATEST: bool> Default for Pick<O, V, GREATEST> {
 
 impl<O, V, const GREATEST: bool> Pick<O, V, GREATEST> {
     #[inline]
-    pub(crate) fn add<Q>(&mut self, ordering: &Q, position: u64, value: impl FnOnce() -> V)
-    where
-        Q: Ord + ToOwned<Owned = O> + ?Sized,
+    pub(crate) fn add<Q: Ord + ?Sized>(
+        &mut self,
+        ordering: &Q,
+        position: u64,
+        own: impl FnOnce() -> (O, V),
+    ) where
         O: std::borrow::Borrow<Q>,
     {
         let wins = |(best, first, _): &(O, u64, V)| {
@@ -249,7 +278,8 @@ impl<O, V, const GREATEST: bool> Pick<O, V, GREATEST> {
                 || (position < *first && ordering == best.borrow())
         };
         if self.0.as_ref().is_none_or(wins) {
-            self.0 = Some((ordering.to_owned(), position, value()));
+            let (ordering, value) = own();
+            self.0 = Some((ordering, position, value));
         }
     }
 
@@ -261,7 +291,7 @@ impl<O, V, const GREATEST: bool> Pick<O, V, GREATEST> {
 impl<O: Storable + Ord, V: Storable, const GREATEST: bool> Accumulator for Pick<O, V, GREATEST> {
     fn merge(&mut self, other: &Self) {
         if let Some((ordering, position, value)) = &other.0 {
-            self.add(ordering, *position, || value.clone());
+            self.add(ordering, *position, || (ordering.clone(), value.clone()));
         }
     }
 }

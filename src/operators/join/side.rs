@@ -1,9 +1,10 @@
 //! What a join of streams does alike for its left input and its right.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
+use differential_dataflow::consolidation::consolidate;
 use serde::{Deserialize, Serialize};
 use timely::dataflow::operators::generic::OperatorInfo;
 
@@ -151,10 +152,10 @@ impl<I: JoinInput> Half<I> {
             rows = rows.filtered(|row| rows.times[row] != NO_TIME);
         }
 
-        other.state.index_by_time();
+        let partner_is_outer = other.side.is_outer;
         let search = other.state.search(&rows.keys, rows.len());
         let counts_partner = |standing: &Standing| {
-            other.side.is_outer && (standing.matches == 0 || self.side.takes_retractions)
+            partner_is_outer && (standing.matches == 0 || self.side.takes_retractions)
         };
         let candidates = (0..rows.len()).filter(|&row| rows.values.1[row].can_match);
         let mut pairs = candidates.flat_map(|row| {
@@ -162,8 +163,8 @@ impl<I: JoinInput> Half<I> {
                 .find(row, self.partner_times(rows.times[row]))
                 .map(move |(found, ..)| (found, row as u32))
         });
-        let (mut own_matches, mut their_matches) =
-            (vec![0; rows.len()], BTreeMap::<Found, u64>::new());
+        let (mut own_matches, mut their_matches) = (vec![0; rows.len()], Vec::new());
+        let mut tallied = 0;
         loop {
             let mut chunk: Vec<(Found, u32)> = pairs.by_ref().take(PAIR_ROWS).collect();
             if chunk.is_empty() {
@@ -171,14 +172,18 @@ impl<I: JoinInput> Half<I> {
             }
             chunk.sort_unstable();
             let (found, own_rows): (Vec<_>, Vec<_>) = chunk.into_iter().unzip();
-            let (ours, theirs) = (rows.gather(&own_rows), other.state.gather(&found));
+            let (ours, theirs) = (rows.gather(&own_rows), search.arrangement.gather(&found));
             let (paired, keep) = combine(&ours.values.0, Some(&theirs.values.0), ours.len())?;
             for pair in (0..ours.len()).filter(|&pair| keep.as_ref().is_none_or(|keep| keep[pair]))
             {
                 own_matches[own_rows[pair] as usize] += 1;
                 if counts_partner(&theirs.values.1[pair]) {
-                    *their_matches.entry(found[pair]).or_default() += 1;
+                    their_matches.push((found[pair], 1));
                 }
+            }
+            if their_matches.len() > 2 * tallied + PAIR_ROWS {
+                consolidate(&mut their_matches);
+                tallied = their_matches.len();
             }
             // The same whichever side came second, so that a retraction has its pair's position.
             let position =
@@ -196,6 +201,7 @@ impl<I: JoinInput> Half<I> {
             );
         }
         drop(pairs);
+        consolidate(&mut their_matches);
         other.recount(&their_matches, retraction);
 
         if retraction {
@@ -233,22 +239,18 @@ impl<I: JoinInput> Half<I> {
     }
 
     /// Writes new versions of the rows that gained or lost partners.
-    fn recount(&mut self, changes: &BTreeMap<Found, u64>, lost: bool) {
-        let found: Vec<Found> = changes.keys().copied().collect();
+    fn recount(&mut self, changes: &[(Found, i64)], lost: bool) {
+        let found: Vec<Found> = changes.iter().map(|&(found, _)| found).collect();
         let mut rows = self.state.gather(&found);
-        for (standing, &change) in rows.values.1.iter_mut().zip(changes.values()) {
-            standing.matches = if lost {
-                standing.matches.saturating_sub(change)
-            } else {
-                standing.matches + change
-            };
+        for (standing, &(_, change)) in rows.values.1.iter_mut().zip(changes) {
+            standing.matches =
+                standing.matches.saturating_add_signed(if lost { -change } else { change });
         }
         self.state.remove(&found);
         self.state.insert(rows, None);
     }
 
     fn take_back(&mut self, name: &str, rows: &Kept<I>) -> Result<(), Error> {
-        self.state.index_by_time();
         let (search, mut taken) = (self.state.search(&rows.keys, rows.len()), BTreeSet::new());
         for (row, &time) in rows.times.iter().enumerate() {
             let mut equal = search.find(row, time..=time).filter(|(_, kept, at)| {

@@ -91,7 +91,7 @@ impl<A: SessionAggregation> Owner<A> {
         output: &mut Vec<Block<A::Bounded>>,
     ) -> Result<(), Error> {
         let mut merging = Merging::of(spans);
-        self.state.index_by_time();
+
         let mut distinct = spans.keys.emptied();
         distinct.extend_from(&spans.keys, &merging.key_rows);
         let search = self.state.search(&distinct, merging.key_rows.len());

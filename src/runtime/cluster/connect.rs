@@ -167,6 +167,6 @@ fn greet(
 /// Messages hold memory layouts, so the programs must be the very same.
 fn build() -> Result<(String, Fingerprint), Error> {
     let program = std::env::current_exe().map_err(Error::io("this program"))?;
-    let content = std::fs::read(&program).map_err(Error::io(&program))?;
-    Ok((env!("CARGO_PKG_VERSION").to_owned(), Fingerprint::of_bytes(&content)))
+    let content = program.metadata().and_then(|it| Fingerprint::of(&program, it.len()));
+    Ok((env!("CARGO_PKG_VERSION").to_owned(), content.map_err(Error::io(&program))?))
 }

@@ -135,6 +135,11 @@ impl Keys for PackedKeys {
             && (!head.contains(&SEE_TAIL) || self.tail(row) == other.tail(other_row))
     }
 
+    #[inline]
+    fn prefetch(&self, row: usize) {
+        crate::cpu::prefetch(self.heads.get(row * self.width));
+    }
+
     fn all_same(&self, rows: &[u32], other: &Self, other_rows: &[u32]) -> bool {
         let mut pairs =
             rows.iter().zip(other_rows).map(|(&row, &other)| (row as usize, other as usize));

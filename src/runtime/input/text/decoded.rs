@@ -21,7 +21,8 @@ use crate::runtime::board::lock;
 use crate::runtime::input::source::BLOCK_BYTES;
 
 const MOST_OPEN_DECODERS: usize = 64;
-const CHUNK_BYTES: u64 = 8 << 10;
+/// Longer than gzip's window, as a match within one chunk is much quicker to copy.
+const CHUNK_BYTES: u64 = 64 << 10;
 /// Up to here a block is cheap to reach by decoding from the start.
 const NEAR_BYTES: u64 = 4 * BLOCK_BYTES;
 

@@ -9,7 +9,9 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type};
 use num_bigint::BigInt;
 
-use super::sets::{bagged, finish_bags};
+use super::datum::Datum;
+use super::rows::{RowEncoder, words};
+use super::sets::{column_of, finish_bags};
 use super::states::{Picked, StateColumn};
 use crate::operators::accumulators::{Extreme, IntegerSum, Pick};
 use crate::runtime::Block;
@@ -17,24 +19,30 @@ use crate::sql::dataflow::rank::{Bytes, from_bytes, from_optional_words, is_word
 use crate::sql::plan::{AggregateCall, AggregateFunction};
 
 pub(super) fn no_states(
-    function: AggregateFunction,
+    call: &AggregateCall,
     argument: &DataType,
     takes_retractions: bool,
 ) -> StateColumn {
     use AggregateFunction::{Avg, Count, Max, MaxBy, Min, MinBy, Spread, Sum};
-    match function {
+    let bag = match call.arguments.len() {
+        1 if is_word(argument) => StateColumn::WordBag(Vec::new()),
+        _ if matches!(call.function, MinBy | MaxBy) => StateColumn::Ranked(Vec::new()),
+        _ => StateColumn::Bag(Vec::new()),
+    };
+    match call.function {
         Count => StateColumn::Count(Vec::new()),
         Sum | Avg if argument.is_floating() => StateColumn::FloatSum(Vec::new()),
+        Sum if is_word(argument) && !takes_retractions => StateColumn::WordSum(Vec::new()),
         Sum | Avg => StateColumn::IntegerSum(Vec::new()),
         Spread { .. } => StateColumn::Moments(Vec::new()),
-        _ if takes_retractions => StateColumn::Bag(Vec::new()),
+        _ if takes_retractions => bag,
         Min if is_word(argument) => StateColumn::LeastWord(Vec::new()),
         Max if is_word(argument) => StateColumn::GreatestWord(Vec::new()),
         Min => StateColumn::LeastBytes(Vec::new()),
         Max => StateColumn::GreatestBytes(Vec::new()),
         MinBy => StateColumn::PickLeast(Vec::new()),
         MaxBy => StateColumn::PickGreatest(Vec::new()),
-        _ => StateColumn::Bag(Vec::new()),
+        _ => bag,
     }
 }
 
@@ -66,27 +74,32 @@ impl Taken<'_> {
         values: &dyn Array,
     ) {
         let words = words_of(values);
-        self.each(states, |best, row| best.add(&words[row]));
+        self.each(states, |best, row| best.add(&words[row], i64::clone));
     }
 
     fn bytes<const GREATEST: bool>(
         &self,
-        states: &mut [Extreme<Vec<u8>, GREATEST>],
+        states: &mut [Extreme<Datum, GREATEST>],
         values: &dyn Array,
     ) {
         let bytes = Bytes::of(values);
-        self.each(states, |best, row| best.add(bytes.get(row)));
+        self.each(states, |best, row| best.add(bytes.get(row), Datum::new));
     }
 
     fn picks<const GREATEST: bool>(
         &self,
-        states: &mut [Pick<Vec<u8>, Picked, GREATEST>],
+        states: &mut [Pick<Datum, Picked, GREATEST>],
         [values, orderings]: [&dyn Array; 2],
         positions: &[u64],
     ) {
         let (bytes, orderings) = (Bytes::of(values), Bytes::of(orderings));
-        let value = |row| values.is_valid(row).then(|| bytes.get(row).to_vec());
-        self.each(states, |best, row| best.add(orderings.get(row), positions[row], || value(row)));
+        let own = |row| {
+            (
+                Datum::new(orderings.get(row)),
+                values.is_valid(row).then(|| Datum::new(bytes.get(row))),
+            )
+        };
+        self.each(states, |best, row| best.add(orderings.get(row), positions[row], || own(row)));
     }
 }
 
@@ -111,6 +124,8 @@ pub(super) fn add(
         groups,
         mask: masks.fold(None, |all, mask| NullBuffer::union(all.as_ref(), mask.as_ref())),
     };
+    use AggregateFunction::{Max, Min, Percentile};
+    let as_key = !matches!(call.function, Min | Max | Percentile { .. });
     let floats = || &**argument(0).as_primitive::<Float64Type>().values();
 
     match states {
@@ -130,11 +145,25 @@ pub(super) fn add(
             let floats = floats();
             taken.each(states, |moments, row| moments.add(floats[row]));
         }
-        StateColumn::Bag(states) => {
-            let datum = bagged(call, &block.rows);
-            taken.each(states, |bag, row| bag.add(datum(row), 1));
+        StateColumn::WordSum(states) => {
+            let integers = &*words_of(argument(0));
+            taken.each(states, |sum, row| sum.add(integers[row]));
         }
-        StateColumn::Best(_) | StateColumn::Ranked(_) => unreachable!("only a ranking keeps rows"),
+        StateColumn::WordBag(states) => {
+            let words = words(argument(0), as_key);
+            taken.each(states, |bag, row| bag.add(words[row]));
+        }
+        StateColumn::Bag(states) => {
+            let rows = RowEncoder::new(&block.rows, &call.arguments, as_key);
+            taken.each(states, |bag, row| bag.add(rows.datum(row)));
+        }
+        // A pick's ordering comes first, and its value breaks ties.
+        StateColumn::Ranked(states) => {
+            let [values, orderings] =
+                [0, 1].map(|at| RowEncoder::new(&block.rows, &call.arguments[at..=at], false));
+            taken.each(states, |bag, row| bag.add((orderings.datum(row), values.datum(row))));
+        }
+        StateColumn::Best(_) => unreachable!("only a ranking keeps rows"),
         StateColumn::LeastWord(states) => taken.words(states, argument(0)),
         StateColumn::GreatestWord(states) => taken.words(states, argument(0)),
         StateColumn::LeastBytes(states) => taken.bytes(states, argument(0)),
@@ -159,8 +188,25 @@ pub(super) fn finish(
     }
     let (kind, is_mean) = (&call.result, call.function == AggregateFunction::Avg);
     Ok(match states {
-        StateColumn::Bag(bags) => finish_bags(bags, call),
-        StateColumn::Best(_) | StateColumn::Ranked(_) => unreachable!("only a ranking keeps rows"),
+        StateColumn::WordBag(bags) => finish_bags(bags, call, |kind, words| {
+            from_optional_words(kind, words.iter().map(|word| word.copied()))
+        }),
+        StateColumn::Bag(bags) => {
+            finish_bags(bags, call, |kind, rows| column_of(kind, rows.iter().copied()))
+        }
+        StateColumn::Ranked(bags) => finish_bags(bags, call, |kind, picks| {
+            column_of(kind, picks.iter().map(|pick| pick.map(|(_, value)| value)))
+        }),
+        StateColumn::Best(_) => unreachable!("only a ranking keeps rows"),
+        StateColumn::WordSum(sums) => {
+            let totals = sums.iter().map(|sum| sum.total());
+            if let Some(row) =
+                totals.clone().position(|total| total.is_some_and(|it| i64::try_from(it).is_err()))
+            {
+                return Err(row);
+            }
+            from_optional_words(kind, totals.map(|total| total.map(|total| total as i64)))
+        }
         StateColumn::Count(counts) => {
             Arc::new(Int64Array::from_iter_values(counts.iter().map(|count| count.0)))
         }
@@ -226,7 +272,12 @@ fn checked<T: Default>(
 
 /// The mean with `extra_digits` more after the point, rounded half away from zero.
 fn decimal_mean(sum: &IntegerSum, extra_digits: i8) -> Option<i128> {
-    let doubled: BigInt = sum.exact() * 10i128.pow(extra_digits.max(0) as u32) * 2;
+    let factor = 10i128.pow(extra_digits.max(0) as u32);
+    if let Some(scaled) = sum.total::<i128>().and_then(|total| total.checked_mul(factor)) {
+        let (count, rest) = (i128::from(sum.count), scaled % i128::from(sum.count));
+        return Some(scaled / count + 2 * rest / count);
+    }
+    let doubled: BigInt = sum.exact() * factor * 2;
     let half = if doubled < BigInt::ZERO { -sum.count } else { sum.count };
     i128::try_from((doubled + half) / (2 * i128::from(sum.count))).ok()
 }

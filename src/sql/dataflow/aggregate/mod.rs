@@ -1,6 +1,8 @@
 //! SQL's aggregates, sessions and rankings, as the shared operators take them.
 
+mod datum;
 mod functions;
+mod rows;
 mod sets;
 mod states;
 
@@ -9,7 +11,8 @@ use std::{borrow::Cow, sync::Arc};
 use arrow::array::{ArrayRef, RecordBatch, TimestampMicrosecondArray, make_comparator};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 
-use self::sets::{Ranking, rows_in};
+use self::rows::RowEncoder;
+use self::sets::Ranking;
 use self::states::{StateColumn, StateColumns};
 use super::keys::{KeyCodec, PackedKeys};
 use super::rank::{from_optional_words, words_of};
@@ -155,7 +158,7 @@ impl Aggregation for SqlAggregation {
     fn shape(&self) -> Entries<PackedKeys, StateColumns> {
         let states = self.calls.iter().map(|call| match call {
             Call::Function(call, argument) => {
-                functions::no_states(call.function, argument, self.takes_retractions)
+                functions::no_states(call, argument, self.takes_retractions)
             }
             Call::Top(_) if self.takes_retractions => StateColumn::Ranked(Vec::new()),
             Call::Top(_) => StateColumn::Best(Vec::new()),
@@ -188,22 +191,18 @@ impl Aggregation for SqlAggregation {
                     functions::add(states, groups, call, block)
                 }
                 (Some(Call::Top(ranking)), states) => {
-                    let (order, kept) = (
-                        ranking.orderings(&block.rows),
-                        rows_in(&block.rows, ranking.columns.iter(), false),
-                    );
-                    let mut ordering = Vec::new();
+                    let order =
+                        RowEncoder::ordered(&block.rows, ranking.order.iter().copied(), false);
+                    let kept = RowEncoder::new(&block.rows, &ranking.columns, false);
                     for (row, &group) in groups.iter().enumerate() {
-                        order(row, &mut ordering);
+                        let (ordering, position) = (order.datum(row), block.positions[row]);
                         match states {
-                            StateColumn::Best(best) => best[group as usize].add(
-                                ranking.limit,
-                                &*ordering,
-                                block.positions[row],
-                                || kept(row),
-                            ),
+                            StateColumn::Best(best) => {
+                                best[group as usize]
+                                    .add(ranking.limit, &ordering, position, || kept.datum(row))
+                            }
                             StateColumn::Ranked(bags) => {
-                                bags[group as usize].add((ordering.clone(), kept(row)), 1)
+                                bags[group as usize].add((ordering, kept.datum(row)))
                             }
                             _ => unreachable!("a ranking keeps rows"),
                         }
@@ -241,7 +240,8 @@ impl Aggregation for SqlAggregation {
                     ranking.finish(best.iter().map(|best| best.values()))
                 }
                 (Call::Top(ranking), StateColumn::Ranked(bags)) => {
-                    ranking.finish(bags.iter().map(|bag| bag.all().map(|(_, row)| row)))
+                    let tallies: Vec<_> = bags.iter().map(|bag| bag.tally()).collect();
+                    ranking.finish(tallies.iter().map(|tally| tally.all().map(|(_, row)| row)))
                 }
                 (Call::Top(_), _) => unreachable!("a ranking keeps rows"),
             });

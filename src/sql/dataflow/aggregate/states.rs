@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::sets::Datum;
+use super::datum::Datum;
 use crate::operators::accumulators::{
-    Bag, Best, Count, Extreme, FloatSum, IntegerSum, Moments, Pick,
+    Bag, Best, Count, Extreme, FloatSum, IntegerSum, Moments, Pick, WordSum,
 };
 use crate::state::{Column, States};
 
 /// A value in its byte form, or NULL.
-pub(super) type Picked = Option<Vec<u8>>;
+pub(super) type Picked = Option<Datum>;
 
 macro_rules! state_columns {
     ($($variant:ident($accumulator:ty),)+) => {
@@ -85,11 +85,13 @@ state_columns! {
     Moments(Moments),
     LeastWord(Extreme<i64, false>),
     GreatestWord(Extreme<i64, true>),
-    LeastBytes(Extreme<Vec<u8>, false>),
-    GreatestBytes(Extreme<Vec<u8>, true>),
-    PickLeast(Pick<Vec<u8>, Picked, false>),
-    PickGreatest(Pick<Vec<u8>, Picked, true>),
+    LeastBytes(Extreme<Datum, false>),
+    GreatestBytes(Extreme<Datum, true>),
+    PickLeast(Pick<Datum, Picked, false>),
+    PickGreatest(Pick<Datum, Picked, true>),
     Bag(Bag<Datum>),
-    Best(Best<Vec<u8>, Datum>),
-    Ranked(Bag<(Vec<u8>, Datum)>),
+    Best(Best<Datum, Datum>),
+    Ranked(Bag<(Datum, Datum)>),
+    WordBag(Bag<i64>),
+    WordSum(WordSum),
 }

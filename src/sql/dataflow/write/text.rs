@@ -88,8 +88,12 @@ impl Encoder {
         let row_bytes = 20 * self.labels.len() + self.labels.iter().map(Vec::len).sum::<usize>();
         let mut cells = vec![[Short::NONE; STRIDE]; columns.len()];
         move |range, text| {
-            text.reserve((rows.num_rows() - range.start) * row_bytes);
             for start in range.clone().step_by(STRIDE) {
+                // The rows so far tell how long the rest will be.
+                if start == STRIDE {
+                    text.reserve_exact((rows.num_rows() - start) * text.len() / STRIDE * 9 / 8);
+                }
+                text.reserve(STRIDE * row_bytes);
                 let count = STRIDE.min(range.end - start);
                 for (values, cells) in columns.iter_mut().zip(&mut cells) {
                     values.fill(start, separator, &mut cells[..count]);
