@@ -28,13 +28,26 @@
 //! # Ok::<(), ebbtide::Error>(())
 //! ```
 //!
-//! The default features add SQL jobs and the command line. Without them, this is the library alone.
+//! # Time
+//!
+//! Input is cut into batches. A row is *late* by the watermark before its batch; results appear and
+//! state is freed by the watermark after it. So nothing is late in the first batch, and the end of
+//! input closes everything. A late row is counted in the [`Summary`] and kept in the
+//! [rejects](Job::rejects). Each operator states its own rules: see [`Windowed`], [`Sessioned`],
+//! [`Joined`], [`Events::deduplicate`] and [`Keyed::process`].
+//!
+//! # Features
+//!
+//! `sql` adds the module of that name, and `cli`, the default, adds that and the `ebbtide` command.
 
-// Only SQL uses some of the readers and operators. The full build still finds what is truly unused.
-#![cfg_attr(not(feature = "sql"), allow(dead_code, unused_imports))]
+// Only SQL and the command use some readers and methods. The full build finds what is truly unused.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod cpu;
 mod events;
 #[cfg(any(test, fuzzing))]

@@ -1,9 +1,9 @@
 //! The arguments that say how input is cut into batches, and how many workers take them.
 
 use clap::Args;
-use ebbtide::{Batching, Job};
 
 use super::values;
+use crate::{Batching, Job};
 
 #[derive(Args)]
 pub struct Batches {

@@ -1,11 +1,12 @@
 //! `ebbtide explain`.
 
 use clap::Args;
-use ebbtide::Job;
-use ebbtide::sql::{Format, print_table};
 
+use super::Failure;
 use super::job_file::{JobFile, Watermark};
-use super::{Failure, format_for_stdout};
+use super::table::{format_for_stdout, print_table};
+use crate::Job;
+use crate::sql::Format;
 
 pub const EXAMPLES: &str = "Examples:
   ebbtide explain dataflows/flights.sql

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use ebbtide::sql::{Paths, SqlJob};
-use ebbtide::{Job, Mode, WatermarkOverride};
 
 use super::{Failure, say, values};
+use crate::sql::{Paths, SqlJob};
+use crate::{Job, Mode, WatermarkOverride};
 
 #[derive(Args)]
 pub struct JobFile {

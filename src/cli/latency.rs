@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use ebbtide::BatchReport;
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
+
+use crate::BatchReport;
 
 /// In microseconds, to three digits, with one entry for each row written.
 pub struct Latencies(Histogram<u64>);

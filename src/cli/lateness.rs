@@ -3,15 +3,16 @@
 use std::io::Write;
 
 use clap::Args;
-use ebbtide::Batching;
-use ebbtide::sql::{self, DelayCost, Format, print_table};
-use ebbtide::time::Duration;
 use serde_json::{Value, json};
 
 use super::batches::Batches;
 use super::job_file::JobFile;
+use super::table::{format_for_stdout, print_table};
 use super::values::{self, short_duration};
-use super::{Failure, failed_to_write, format_for_stdout, say};
+use super::{Failure, failed_to_write, say};
+use crate::Batching;
+use crate::sql::{self, DelayCost, Format};
+use crate::time::Duration;
 
 pub const EXAMPLES: &str = "Examples:
   ebbtide lateness dataflows/flights.sql --batch-rows 100

@@ -12,15 +12,16 @@ mod report;
 mod run;
 mod state;
 mod summary;
+mod table;
 mod values;
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use clap::{Parser, Subcommand};
-use ebbtide::sql::Format;
+
+use crate::Error;
 
 const EXAMPLES: &str = "Examples:
   ebbtide run dataflows/flights.sql
@@ -64,17 +65,18 @@ enum Command {
 enum Failure {
     /// The call or the job is wrong, and nothing was read.
     Refused(String),
-    Run(ebbtide::Error),
+    Run(Error),
     /// Something other than a job went wrong on the way.
     Failed(String),
 }
 
-impl From<ebbtide::Error> for Failure {
-    fn from(error: ebbtide::Error) -> Self {
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
         Self::Run(error)
     }
 }
 
+/// The whole `ebbtide` command. It is public for the binary alone.
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(run) => run.execute(),
@@ -98,12 +100,7 @@ pub fn main() -> ExitCode {
 
 /// For `map_err`.
 fn failed_to_write(path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> Failure {
-    |source| Failure::Run(ebbtide::Error::Io { path: path.into(), source })
-}
-
-/// The job reports a panic in its observer, so a poisoned lock is no further news.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    |source| Failure::Run(Error::Io { path: path.into(), source })
 }
 
 /// Writes a line to standard error. Control characters from names or data are escaped.
@@ -115,8 +112,4 @@ fn say(message: &str) {
         .collect();
     // With standard error closed there is nobody left to tell.
     let _ = writeln!(std::io::stderr(), "{escaped}");
-}
-
-fn format_for_stdout() -> Format {
-    if std::io::stdout().is_terminal() { Format::Table } else { Format::Csv }
 }

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use clap::Args;
-use ebbtide::sql::Format;
-use ebbtide::{Cluster, Destination, Job};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::batches::Batches;
 use super::job_file::{JobFile, Watermark};
 use super::report::{self, Page};
 use super::summary::Reporter;
-use super::{Failure, format_for_stdout, values};
+use super::table::format_for_stdout;
+use super::{Failure, values};
+use crate::sql::Format;
+use crate::{Cluster, Destination, Job};
 
 pub const EXAMPLES: &str = "Examples:
   ebbtide run dataflows/flights.sql
@@ -46,7 +47,7 @@ pub struct Run {
     #[arg(long)]
     overwrite: bool,
 
-    /// Where late and bad rows go [default: <output>.rejects.jsonl, or a temporary file]
+    /// Where late and bad rows go [default: OUTPUT.rejects.jsonl, or a temporary file]
     #[arg(long, value_name = "FILE")]
     rejects: Option<PathBuf>,
 

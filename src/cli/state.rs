@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use ebbtide::Checkpoint;
-use ebbtide::sql::{Format, print_state, print_table};
 use serde_json::{Value, json};
 
-use super::{Failure, format_for_stdout};
+use super::Failure;
+use super::table::{format_for_stdout, print_batches, print_table};
+use crate::sql::{Format, stored_state};
+use crate::{Checkpoint, StateSize};
 
 pub const EXAMPLES: &str = "Examples:
   ebbtide state checkpoint/
@@ -33,10 +34,11 @@ impl State {
         let (checkpoint, format) =
             (Checkpoint::open(&self.folder)?, self.format.unwrap_or_else(format_for_stdout));
         if let Some(operator) = &self.operator {
-            return Ok(print_state(&checkpoint, operator, format)?);
+            let (schema, rows) = stored_state(&checkpoint, operator)?;
+            return Ok(print_batches(schema.fields(), &rows, format)?);
         }
         let (operators, none) = (checkpoint.operators(), || Value::Null);
-        let total: ebbtide::StateSize = operators.values().copied().sum();
+        let total: StateSize = operators.values().copied().sum();
         let (name, batch) = (json!(self.folder.to_string_lossy()), json!(checkpoint.batch()));
         let whole = [
             json!("checkpoint"),

@@ -4,12 +4,13 @@ use std::io::IsTerminal;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use ebbtide::{BatchReport, Error, Summary};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 use super::latency::Latencies;
 use super::report::History;
-use super::{lock, say};
+use super::say;
+use crate::runtime::lock;
+use crate::{BatchReport, Error, Summary};
 
 /// What is kept of the batches.
 #[derive(Default)]

@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use ebbtide::WatermarkOverride;
-use ebbtide::time::Duration;
+use crate::WatermarkOverride;
+use crate::time::Duration;
 
 pub fn count<T: FromStr + From<u8> + PartialOrd>(text: &str) -> Result<T, &'static str> {
     text.parse().ok().filter(|count| *count >= T::from(1)).ok_or("write a whole number, from 1 up")

@@ -28,6 +28,7 @@ impl<'scope, D: Row> Events<'scope, D> {
 
     /// As [`Self::collection`], and a checkpoint keeps the collection's contents. After a restart
     /// stock operators see them again, in a batch 0 that outputs and ebbtide's operators ignore.
+    /// A row is stored until it is retracted; no watermark frees it.
     pub fn persist(self, name: &str) -> VecCollection<'scope, Time, D>
     where
         D: Storable + Data + Hash,

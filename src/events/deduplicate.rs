@@ -12,12 +12,14 @@ use crate::state::{SegmentTrace, Storable};
 use crate::time::Timestamp;
 
 /// The keys that deduplication remembers, each with the event time of the row that was kept.
+/// An entry is retracted when its key is freed.
 pub type SeenKeys<'scope, K> = Arranged<'scope, TraceAgent<SegmentTrace<K, Option<Timestamp>>>>;
 
-/// The first row read of each key is emitted in its own batch. Under a watermark, a row at or
-/// behind it is late: it goes to the rejects, and its key is not remembered.
 impl<'scope, D: Row> Events<'scope, D> {
     /// Keeps the first row of each key. Keys are never freed.
+    ///
+    /// The row is emitted in the batch that reads it. Under a watermark, a row at or behind it is late:
+    /// it goes to the rejects, and its key is not remembered.
     pub fn deduplicate<K: Storable + Data + Hash>(
         self,
         name: &str,
@@ -28,6 +30,8 @@ impl<'scope, D: Row> Events<'scope, D> {
 
     /// Keeps the first row of each key and event time. A key is freed when the watermark reaches
     /// its time.
+    ///
+    /// Rows are emitted, and are late, as in [`Self::deduplicate`].
     pub fn deduplicate_with_time<K: Storable + Data + Hash>(
         self,
         name: &str,
@@ -39,6 +43,8 @@ impl<'scope, D: Row> Events<'scope, D> {
 
     /// Keeps the first row of each key, whatever the times of the others. A key is freed when the
     /// watermark is its own delay past the kept row's time, and may then be emitted again.
+    ///
+    /// Rows are emitted, and are late, as in [`Self::deduplicate`].
     pub fn deduplicate_within_watermark<K: Storable + Data + Hash>(
         self,
         name: &str,

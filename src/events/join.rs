@@ -18,7 +18,8 @@ impl<T: Row + Storable + PartialEq> JoinRow for T {}
 type KeyOf<D, K> = Box<dyn Fn(&D) -> K>;
 
 impl<'scope, L: Row, K: Storable + Data + Hash, F: Fn(&L) -> K + 'static> Keyed<'scope, L, F> {
-    /// Pairs these rows with those of `other` that have the same key.
+    /// Pairs these rows with those of `other` that have the same key. [`Joined`] says when a row
+    /// is late, when a pair appears and when a row is freed.
     pub fn join<R: JoinRow>(
         self,
         other: Keyed<'scope, R, impl Fn(&R) -> K + 'static>,
@@ -35,8 +36,8 @@ impl<'scope, L: Row, K: Storable + Data + Hash, F: Fn(&L) -> K + 'static> Keyed<
     }
 
     /// Gives each row with each row of the static `table` that has its key, or with `None` if there is
-    /// none. Rows keep their time, and none is late. Every worker holds the whole table, which must
-    /// come from [`JobScope::table`](crate::JobScope::table).
+    /// none. Rows come out at once and keep their time, and none is late. Every worker holds the whole
+    /// table to the end. It must come from [`JobScope::table`](crate::JobScope::table).
     pub fn lookup<R: JoinRow>(
         self,
         name: &str,
@@ -81,22 +82,22 @@ impl<'scope, K: Storable + Data + Hash, L: JoinRow, R: JoinRow> Joined<'scope, K
         Self { condition: Some(Box::new(condition)), ..self }
     }
 
-    /// The pairs.
+    /// The pairs, each in the batch of its second row.
     pub fn inner(self, name: &str) -> Events<'scope, (L, R)> {
         self.outer(name, false, false).flat_map(|(left, right)| left.zip(right))
     }
 
-    /// The pairs, and the left rows that have no partner.
+    /// The pairs, and each left row that has no partner, once it is freed.
     pub fn left_outer(self, name: &str) -> Events<'scope, (L, Option<R>)> {
         self.outer(name, true, false).flat_map(|(left, right)| Some((left?, right)))
     }
 
-    /// The pairs, and the right rows that have no partner.
+    /// The pairs, and each right row that has no partner, once it is freed.
     pub fn right_outer(self, name: &str) -> Events<'scope, (Option<L>, R)> {
         self.outer(name, false, true).flat_map(|(left, right)| Some((left, right?)))
     }
 
-    /// The pairs, and all the rows that have no partner.
+    /// The pairs, and each row that has no partner, once it is freed.
     pub fn full_outer(self, name: &str) -> Events<'scope, (Option<L>, Option<R>)> {
         self.outer(name, true, true)
     }

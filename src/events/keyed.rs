@@ -16,11 +16,12 @@ use crate::time::{Calendar, Window, Windows};
 
 type Planned<'a, D, KeyOf, F, ValueOf> = Aggregate<'a, Folding<D, KeyOf, F, ValueOf>>;
 
-/// By key, each open window and its result so far.
+/// By key, each open window and its result so far. An entry is retracted when the watermark reaches
+/// its window's end.
 pub type RunningResults<'scope, K, O> = Arranged<'scope, TraceAgent<SegmentTrace<K, (Window, O)>>>;
 
 impl<'scope, D: Row> Events<'scope, D> {
-    /// Groups the rows for an aggregate. Use `|_| ()` for a single group.
+    /// Groups the rows for an aggregate, a join or a `process`. Use `|_| ()` for a single group.
     pub fn key_by<K, KeyOf>(self, key: KeyOf) -> Keyed<'scope, D, KeyOf>
     where
         K: Storable + Data + Hash,
@@ -46,12 +47,13 @@ impl<'scope, D: Row, K: Storable + Data + Hash, KeyOf: Fn(&D) -> K + 'static>
         Self { mode, ..self }
     }
 
-    /// Divides each key's rows among windows of event time.
+    /// Divides each key's rows among windows of event time. [`Windowed`] says when a row is late and
+    /// when a window is freed.
     pub fn window(self, windows: Windows) -> Windowed<'scope, D, KeyOf> {
         Windowed { keyed: self, grouping: Grouping::Windows(windows) }
     }
 
-    /// Divides each key's rows among local days, weeks or months.
+    /// Divides each key's rows among local days, weeks or months, under the rules of [`Windowed`].
     pub fn calendar_window(self, calendar: Calendar) -> Windowed<'scope, D, KeyOf> {
         Windowed { keyed: self, grouping: Grouping::Calendar(calendar) }
     }
@@ -139,7 +141,8 @@ impl<'scope, D: Row, K: Storable + Data + Hash, KeyOf: Fn(&D) -> K + 'static>
         keyed.results(name, fold, grouping, with_window(grouping))
     }
 
-    /// Offers the state itself to stock operators: the result so far of every open window.
+    /// Offers the state itself to stock operators: the result so far of every open window. An entry
+    /// appears in the batch that reads its rows, and is retracted when its window is freed.
     pub fn arrange<F: Fold<D, Output: Data>>(
         self,
         name: &str,

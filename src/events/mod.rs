@@ -37,6 +37,9 @@ enum Timing {
 }
 
 /// A stream of rows in batches, which may carry event times under a watermark.
+///
+/// `map`, `filter`, `flat_map`, `inspect` and `union` pass rows on in their own batch, find none late,
+/// and keep no state.
 #[derive(Clone)]
 #[must_use = "a stream does nothing until it is written, inspected or made a collection"]
 pub struct Events<'scope, D: Row> {

@@ -26,6 +26,7 @@ impl<'scope, D: Row + Storable, K: Storable + Data + Hash, KeyOf: Fn(&D) -> K + 
     }
 
     /// Makes rows wait until the watermark reaches them, for a `process` that sees them in order.
+    /// They are state until then.
     pub fn in_event_time_order(self) -> InOrder<'scope, D, KeyOf> {
         InOrder(self)
     }

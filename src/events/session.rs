@@ -14,6 +14,7 @@ use crate::time::{Duration, Timestamp, Window};
 
 impl<'scope, D: Row, KeyOf> Keyed<'scope, D, KeyOf> {
     /// Divides each key's rows into sessions: runs with at most `gap` between one row and the next.
+    /// [`Sessioned`] says when a row is late and when a session is freed.
     pub fn sessions(self, gap: Duration) -> Sessioned<'scope, D, KeyOf> {
         if gap.as_micros() <= 0 {
             self.events.monitor.refuse("a session's gap must be longer than zero");
@@ -34,7 +35,8 @@ impl<'scope, D: Row, KeyOf> Keyed<'scope, D, KeyOf> {
 /// Rows grouped by key and session.
 ///
 /// A row spans from its time to a gap later, and is late if that ends at or before the watermark of
-/// the batch before. A session is freed when the watermark reaches its end.
+/// the batch before. A session is freed when the watermark reaches its end. Complete mode finds no
+/// row late, and frees nothing.
 #[must_use = "grouped rows do nothing until they are aggregated"]
 pub struct Sessioned<'scope, D: Row, KeyOf> {
     keyed: Keyed<'scope, D, KeyOf>,

@@ -165,14 +165,14 @@ impl Job {
     }
 
     /// Refuses any output that would replace this file.
-    pub fn protect(mut self, path: impl Into<PathBuf>) -> Self {
+    pub(crate) fn protect(mut self, path: impl Into<PathBuf>) -> Self {
         self.protected.push(path.into());
         self
     }
 
     /// Names a file that the caller will write after the run. The job is refused if that is an input
     /// or an output, or if it exists and may not be [overwritten](Self::overwrite).
-    pub fn reserve(mut self, path: impl Into<PathBuf>) -> Self {
+    pub(crate) fn reserve(mut self, path: impl Into<PathBuf>) -> Self {
         self.reserved.push(path.into());
         self
     }

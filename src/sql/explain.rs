@@ -13,6 +13,7 @@ use crate::time::micros;
 
 /// One operator of a job.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ExplainRow {
     /// 0 for the result; an operator's inputs follow it, one deeper.
     pub depth: usize,

@@ -60,7 +60,7 @@ impl SqlJob {
     }
 
     /// Refuses a replaced path whose table the job does not have, as a run would.
-    pub fn check_inputs(&self) -> Result<(), Error> {
+    pub(crate) fn check_inputs(&self) -> Result<(), Error> {
         self.paths.check(&self.plan.tables)
     }
 
@@ -69,7 +69,8 @@ impl SqlJob {
         explain(&self.plan)
     }
 
-    /// Runs the job to the end of its input.
+    /// Runs the job to the end of its input, writing results as its [`Mode`] says. Late rows go to the
+    /// [rejects](Job::rejects).
     pub fn run(
         &self,
         destination: impl Into<Destination>,
@@ -83,7 +84,7 @@ impl SqlJob {
     ///
     /// Also returns a checksum that the order of the result does not change: the sum of the CRC-32 of
     /// each line of CSV, without the header and the line breaks.
-    pub fn dry_run(&self) -> Result<(Summary, u64), Error> {
+    pub(crate) fn dry_run(&self) -> Result<(Summary, u64), Error> {
         let run = Arc::default();
         let summary =
             self.run_as(&self.job.dry(&run), Some((&Destination::Stdout, Format::Csv)))?;
@@ -91,7 +92,7 @@ impl SqlJob {
     }
 
     /// Refuses settings that cannot work, and input that is missing or cannot be read twice.
-    pub fn check_replay(&self) -> Result<(), Error> {
+    pub(crate) fn check_replay(&self) -> Result<(), Error> {
         self.job.validate()?;
         self.check_inputs()?;
         for table in self.plan.tables.iter().filter(|table| table.used) {

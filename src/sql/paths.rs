@@ -48,15 +48,23 @@ impl Paths {
         options: &'a TableOptions,
     ) -> Result<(&'a Path, &'a Path), Error> {
         let mut inputs = self.inputs.iter().filter(|(name, _)| is_same(name, table));
-        match (inputs.next(), inputs.next(), &options.path) {
+        let found = match (inputs.next(), inputs.next(), &options.path) {
             (Some(_), Some(_), _) => Err(Error::Refused(format!(
                 "table {table} is given two inputs; use one folder or glob"
             ))),
-            (Some((_, path)), ..) => Ok((Path::new(""), path)),
-            (None, _, Some(path)) => Ok((&self.base, Path::new(path))),
+            (Some((_, path)), ..) => Ok((Path::new(""), path.as_path())),
+            (None, _, Some(path)) => Ok((self.base.as_path(), Path::new(path))),
             (None, _, None) => Err(Error::Refused(format!(
                 "table {table} has no path; give it one, or pass --input {table}=PATH"
             ))),
+        };
+        let (base, path) = found?;
+        if path.to_string_lossy().contains("://") && !base.join(path).exists() {
+            return Err(Error::Refused(format!(
+                "table {table} is at a URL, but only local paths are read; copy or mount the files, \
+                 or pipe them to --input {table}=-"
+            )));
         }
+        Ok((base, path))
     }
 }

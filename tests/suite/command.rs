@@ -45,6 +45,7 @@ fn a_wrong_call_is_refused_with_what_would_work() {
         ("--max-late 101", "0 to 100"),
         ("--input other=in", "it has events"),
         ("--input events=missing.csv", "missing.csv: no such file"),
+        ("--input events=s3://bucket/logs", "only local paths"),
         ("--batch-column n", "name of its own"),
         ("--output empty", "is a folder"),
         ("--rejects nowhere/r.jsonl", "existing folder"),

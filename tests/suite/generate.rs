@@ -169,4 +169,6 @@ fn impossible_options_are_refused_with_what_is_allowed() {
         scratch.ebbtide(&format!("generate {arguments} --output out")).fails(2).says(message);
         assert!(!scratch.path("out").exists());
     }
+    scratch.ebbtide("generate events --rows 5 --output out.parquet").fails(2).says("--format");
+    scratch.ebbtide("generate events --rows 5 --output out.parquet/").succeeds();
 }

@@ -11,7 +11,8 @@ use wait4::Wait4;
 use super::setting::Setting;
 use crate::cli::job_file::JobFile;
 use crate::cli::latency::{Latencies, Latency};
-use crate::cli::{Failure, failed_to_write, lock};
+use crate::cli::{Failure, failed_to_write};
+use crate::runtime::lock;
 
 /// A child has its parent's arguments, and in this variable the number of the setting to run.
 const ASSIGNMENT: &str = "EBBTIDE_BENCH_SETTING";

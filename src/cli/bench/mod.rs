@@ -5,14 +5,15 @@ mod results;
 mod setting;
 
 use clap::Args;
-use ebbtide::sql::Format;
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 
 use self::setting::Sweep;
 use super::job_file::JobFile;
-use super::{Failure, format_for_stdout, say, values};
+use super::table::format_for_stdout;
+use super::{Failure, say, values};
+use crate::sql::Format;
 
 pub const EXAMPLES: &str = "Examples:
   ebbtide bench job.sql --workers 1,2 --batch-rows 1000,100000 --repeat 5

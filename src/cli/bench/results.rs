@@ -1,13 +1,14 @@
 //! A benchmark's runs as a table, one row for each setting.
 
-use ebbtide::sql::{Format, print_table};
 use serde_json::{Value, json};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
 use super::measure::Run;
 use super::setting::Setting;
 use crate::cli::latency::Latency;
+use crate::cli::table::print_table;
 use crate::cli::{Failure, say};
+use crate::sql::Format;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const BUILD: &str = if cfg!(debug_assertions) { "debug" } else { "release" };

@@ -4,9 +4,9 @@ use std::fmt;
 use std::num::NonZero;
 
 use clap::Args;
-use ebbtide::{Batching, Job, WatermarkOverride};
 
 use crate::cli::values;
+use crate::{Batching, Job, WatermarkOverride};
 
 #[derive(Args)]
 pub struct Sweep {

@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::str::FromStr;
 
-use ebbtide::time::Duration;
 use rand::RngExt;
 use rand_distr::Exp1;
 use rand_pcg::Pcg64Mcg;
 
 use super::workload::{Purpose, Stream};
+use crate::time::Duration;
 
 /// Between 1 and 2, a Pareto distribution has a mean but no variance.
 const TAIL_SHAPE: f64 = 1.5;

@@ -17,13 +17,13 @@ use std::str::FromStr;
 
 use arrow::array::RecordBatch;
 use clap::{Args, ValueEnum};
-use ebbtide::Destination;
-use ebbtide::sql::{Format, RowWriter, clear_parts};
-use ebbtide::time::{Timestamp, seconds};
 
 use self::arrivals::{Arrivals, Delay};
 use self::workload::{Keys, Stream, Workload};
 use super::{Failure, say};
+use crate::sql::{Format, RowWriter, clear_parts};
+use crate::time::{Timestamp, seconds};
+use crate::{Destination, Error};
 
 pub const EXAMPLES: &str = "Examples:
   ebbtide generate events --rows 1000000 --delay heavy-tailed:5s --duplicates 10 --output events/
@@ -143,6 +143,11 @@ impl Generate {
             ))
         } else if self.output.exists() && !self.output.is_dir() {
             Err(format!("{} is not a folder; --output names one", self.output.display()))
+        } else if !self.output.exists() && is_named_like_a_file(&self.output) {
+            Err(format!(
+                "{} would be a folder; end its name in / if that is meant, and choose the form of its files with --format",
+                self.output.display()
+            ))
         } else {
             Ok(())
         }
@@ -162,7 +167,7 @@ impl Generate {
         })
     }
 
-    fn write(&self, workload: &dyn Workload, mut arrivals: Arrivals) -> Result<(), ebbtide::Error> {
+    fn write(&self, workload: &dyn Workload, mut arrivals: Arrivals) -> Result<(), Error> {
         let (streams, lookup) = (workload.streams(&[]), workload.static_table());
         clear_parts(&self.output, self.overwrite)?;
         for (name, _) in streams.iter().chain(&lookup) {
@@ -189,12 +194,7 @@ impl Generate {
         Ok(())
     }
 
-    fn open(
-        &self,
-        folder: &Path,
-        number: u64,
-        like: &RecordBatch,
-    ) -> Result<RowWriter, ebbtide::Error> {
+    fn open(&self, folder: &Path, number: u64, like: &RecordBatch) -> Result<RowWriter, Error> {
         let (format, extension) = match self.format {
             FileFormat::Csv => (Format::Csv, "csv"),
             FileFormat::Json => (Format::Json, "jsonl"),
@@ -203,6 +203,13 @@ impl Generate {
         let path = folder.join(format!("part-{number:06}.{extension}"));
         RowWriter::open(Destination::File(path), like.schema().fields(), format)
     }
+}
+
+/// Whether `run` would take this output for one file in the format of its extension.
+fn is_named_like_a_file(path: &Path) -> bool {
+    let is_format = |extension: &str| matches!(extension, "csv" | "json" | "jsonl" | "parquet");
+    matches!(Destination::from(path), Destination::File(_))
+        && path.extension().and_then(|extension| extension.to_str()).is_some_and(is_format)
 }
 
 /// A parser of numbers in `range`, which NaN never is.

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
-use ebbtide::time::Timestamp;
 use rand::{RngExt, SeedableRng};
 use rand_distr::Zipf;
 use rand_pcg::Pcg64Mcg;
+
+use crate::time::Timestamp;
 
 /// The folder of a table, within the output, and some of its rows.
 pub type Table = (&'static str, RecordBatch);

@@ -1,6 +1,5 @@
 //! A job's dataflow as a drawing.
 
-use ebbtide::sql::ExplainRow;
 use layout::backends::svg::SVGWriter;
 use layout::core::base::Orientation;
 use layout::core::color::Color;
@@ -9,6 +8,8 @@ use layout::core::style::StyleAttr;
 use layout::std_shapes::shapes::{Arrow, Element, ShapeKind};
 use layout::topo::layout::VisualGraph;
 use maud::{Markup, PreEscaped, html};
+
+use crate::sql::ExplainRow;
 
 const FONT_SIZE: usize = 12;
 /// Of a monospaced letter, as a share of its height.

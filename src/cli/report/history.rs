@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use ebbtide::BatchReport;
-use ebbtide::time::Timestamp;
+use crate::BatchReport;
+use crate::time::Timestamp;
 
 /// About one for each pixel of a chart. It is even.
 const MOST_SPANS: usize = 400;

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use ebbtide::Summary;
-use ebbtide::sql::ExplainRow;
-use ebbtide::time::{Timestamp, micros};
 use indicatif::{HumanBytes, HumanCount};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::chart::{Axis, DrawingError, Line, chart};
 use super::graph::graph;
 use super::history::{History, Span};
+use crate::Summary;
 use crate::cli::latency::Latency;
 use crate::cli::values::short_duration;
+use crate::sql::ExplainRow;
+use crate::time::{Timestamp, micros};
 
 pub struct Page<'a> {
     pub title: &'a str,

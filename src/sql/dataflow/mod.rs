@@ -26,7 +26,7 @@ use self::keys::KeyCodec;
 pub(super) use self::read::{TableSource, infer_columns};
 pub(super) use self::show::stored_rows;
 pub use self::write::{Format, RowWriter, clear_parts};
-pub(super) use self::write::{ResultOutput, Shelf, print};
+pub(super) use self::write::{ResultOutput, Shelf};
 use super::plan::{Deduplicate, Node, Operator, Plan, Table};
 use crate::operators::{Deduplication, union};
 use crate::runtime::{Block, Blocks, JobScope, Meaning, Monitor, Rows, map_blocks};

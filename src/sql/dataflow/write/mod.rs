@@ -99,13 +99,6 @@ impl ResultOutput<'_> {
     }
 }
 
-/// Writes rows that are not a job's result to standard output.
-pub(crate) fn print(fields: &Fields, parts: &[RecordBatch], format: Format) -> Result<(), Error> {
-    let mut writer = RowWriter::open(Destination::Stdout, fields, format)?;
-    writer.write(parts)?;
-    writer.finish()
-}
-
 /// Replaces each type that is not nested, in order.
 pub(super) fn map_leaves(fields: &Fields, map: &mut dyn FnMut(&DataType) -> DataType) -> Fields {
     fn map_field(field: &FieldRef, map: &mut dyn FnMut(&DataType) -> DataType) -> FieldRef {
