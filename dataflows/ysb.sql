@@ -1,4 +1,5 @@
 -- The Yahoo Streaming Benchmark: how often each campaign's ads are viewed in each 10 seconds.
+-- Input: ebbtide generate ysb --output data/ysb/
 CREATE TABLE events (
   ad_id STRING, event_type STRING, event_time TIMESTAMP,
   WATERMARK FOR event_time AS event_time - INTERVAL '4 seconds'

@@ -73,3 +73,11 @@ pub use runtime::{
 };
 pub use state::{Accumulator, SegmentBatch, SegmentCursor, SegmentTrace, StateSize, Storable};
 pub use {differential_dataflow, timely};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct ReadmeExamples;
+
+#[cfg(all(doctest, feature = "sql"))]
+#[doc = include_str!("../docs/library.md")]
+struct LibraryExamples;

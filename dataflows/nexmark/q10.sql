@@ -1,4 +1,5 @@
 -- Log to files: every bid, with the day and the minute under which it is filed.
+-- Input: ebbtide generate nexmark --output data/nexmark/
 CREATE TABLE bid (
   auction BIGINT, bidder BIGINT, price BIGINT, date_time TIMESTAMP, extra STRING,
   WATERMARK FOR date_time AS date_time - INTERVAL '4 seconds'

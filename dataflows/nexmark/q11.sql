@@ -1,4 +1,5 @@
 -- User sessions: how many bids each bidder makes before pausing for over 10 seconds.
+-- Input: ebbtide generate nexmark --output data/nexmark/
 CREATE TABLE bid (
   bidder BIGINT, date_time TIMESTAMP,
   WATERMARK FOR date_time AS date_time - INTERVAL '4 seconds'

@@ -1,5 +1,6 @@
 -- Each bidder's bids in 10 seconds of processing time. The windows follow the wall clock, so two
 -- runs differ.
+-- Input: ebbtide generate nexmark --output data/nexmark/
 CREATE TABLE bid (
   bidder BIGINT, arrived AS current_timestamp(),
   WATERMARK FOR arrived AS arrived

@@ -1,4 +1,5 @@
 -- Side input: each bid, with a value from a table that does not change.
+-- Input: ebbtide generate nexmark --output data/nexmark/
 CREATE TABLE bid (
   auction BIGINT, bidder BIGINT, price BIGINT, date_time TIMESTAMP,
   WATERMARK FOR date_time AS date_time - INTERVAL '4 seconds'

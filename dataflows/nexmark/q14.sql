@@ -1,4 +1,5 @@
 -- Calculation: the bids in a range of prices, with their time of day and a count of one letter.
+-- Input: ebbtide generate nexmark --output data/nexmark/
 CREATE TABLE bid (
   auction BIGINT, bidder BIGINT, price BIGINT, date_time TIMESTAMP, extra STRING,
   WATERMARK FOR date_time AS date_time - INTERVAL '4 seconds'

@@ -1,4 +1,5 @@
 -- Bidding statistics: each day's bids, bidders and auctions, in all and in three bands of price.
+-- Input: ebbtide generate nexmark --output data/nexmark/
 CREATE TABLE bid (
   auction BIGINT, bidder BIGINT, price BIGINT, date_time TIMESTAMP,
   WATERMARK FOR date_time AS date_time - INTERVAL '4 seconds'

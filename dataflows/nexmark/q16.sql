@@ -1,5 +1,6 @@
 -- Channel statistics: each day's bids, bidders and auctions by channel, in all and in three bands
 -- of price.
+-- Input: ebbtide generate nexmark --output data/nexmark/
 CREATE TABLE bid (
   auction BIGINT, bidder BIGINT, price BIGINT, channel STRING, date_time TIMESTAMP,
   WATERMARK FOR date_time AS date_time - INTERVAL '4 seconds'

@@ -1,4 +1,5 @@
 -- Each bidder's last bid in each auction.
+-- Input: ebbtide generate nexmark --output data/nexmark/
 CREATE TABLE bid (
   auction BIGINT, bidder BIGINT, price BIGINT, channel STRING, url STRING, date_time TIMESTAMP,
   extra STRING,

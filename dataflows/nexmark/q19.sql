@@ -1,4 +1,5 @@
 -- The 10 highest bids in each auction. The earlier bid wins a tie.
+-- Input: ebbtide generate nexmark --output data/nexmark/
 CREATE TABLE bid (
   auction BIGINT, bidder BIGINT, price BIGINT, channel STRING, url STRING, date_time TIMESTAMP,
   extra STRING,

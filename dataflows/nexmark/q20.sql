@@ -1,5 +1,6 @@
 -- Each bid in category 10, with its auction. A bid may come at any time, so the join keeps its
 -- rows.
+-- Input: ebbtide generate nexmark --output data/nexmark/
 CREATE TABLE auction (
   id BIGINT, item_name STRING, description STRING, initial_bid BIGINT, reserve BIGINT,
   date_time TIMESTAMP, expires TIMESTAMP, seller BIGINT, category BIGINT, extra STRING,

@@ -1,5 +1,6 @@
 -- Local item suggestion: who in three states is selling in category 10? A seller may have joined at
 -- any time, so the join keeps its rows.
+-- Input: ebbtide generate nexmark --output data/nexmark/
 CREATE TABLE person (
   id BIGINT, name STRING, city STRING, state STRING, date_time TIMESTAMP,
   WATERMARK FOR date_time AS date_time - INTERVAL '4 seconds'

@@ -1,5 +1,6 @@
 -- The average winning price in each category. No auction lasts over 10 seconds; saying so lets the
 -- watermark free the join.
+-- Input: ebbtide generate nexmark --output data/nexmark/
 CREATE TABLE auction (
   id BIGINT, date_time TIMESTAMP, expires TIMESTAMP, category BIGINT,
   WATERMARK FOR date_time AS date_time - INTERVAL '4 seconds'

@@ -1,5 +1,6 @@
 -- Hot items: every 2 seconds, the auctions with the most bids in the last 10. All that tie come
 -- out.
+-- Input: ebbtide generate nexmark --output data/nexmark/
 CREATE TABLE bid (
   auction BIGINT, date_time TIMESTAMP,
   WATERMARK FOR date_time AS date_time - INTERVAL '4 seconds'

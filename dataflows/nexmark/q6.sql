@@ -1,5 +1,6 @@
 -- Each seller's average winning price over their last 10 auctions. No auction lasts over 10
 -- seconds; saying so lets the watermark free the join.
+-- Input: ebbtide generate nexmark --output data/nexmark/
 CREATE TABLE auction (
   id BIGINT, date_time TIMESTAMP, expires TIMESTAMP, seller BIGINT,
   WATERMARK FOR date_time AS date_time - INTERVAL '4 seconds'

@@ -1,4 +1,5 @@
 -- New users: the people who joined and opened an auction in the same 10-second window.
+-- Input: ebbtide generate nexmark --output data/nexmark/
 CREATE TABLE person (
   id BIGINT, name STRING, date_time TIMESTAMP,
   WATERMARK FOR date_time AS date_time - INTERVAL '4 seconds'

@@ -1,5 +1,6 @@
 -- Each auction with its winning bid: the highest, and of those the earliest. No auction lasts over
 -- 10 seconds; saying so lets the watermark free the join.
+-- Input: ebbtide generate nexmark --output data/nexmark/
 CREATE TABLE auction (
   id BIGINT, item_name STRING, description STRING, initial_bid BIGINT, reserve BIGINT,
   date_time TIMESTAMP, expires TIMESTAMP, seller BIGINT, category BIGINT, extra STRING,
