@@ -46,8 +46,12 @@ fn check_template(text: &str, names: &[String]) {
     let mut together = Splitter::new(names, 0);
     let mut apart = Vec::new();
     for line in text.lines() {
-        let mut alone = Splitter::new(names, 0);
-        assert_eq!(together.push(line).is_ok(), alone.push(line).is_ok());
+        let (mut alone, start) =
+            (Splitter::new(names, 0), line.as_ptr().addr() - text.as_ptr().addr());
+        assert_eq!(
+            together.push_padded(line, &text.as_bytes()[start..]).is_ok(),
+            alone.push(line).is_ok()
+        );
         apart.push(alone.finish());
     }
     let together = together.finish();

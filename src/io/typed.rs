@@ -109,7 +109,7 @@ impl<D: Row + Send + DeserializeOwned> Source for JsonLines<D> {
 
     fn read(&self, file: &InputFile, cut: Cut) -> Result<Parsed<Vec<D>>, Error> {
         let mut rows = Vec::new();
-        let parse = |line: &str| serde_json::from_str(line).map(|row| rows.push(row));
+        let parse = |line: &str, _: &[u8]| serde_json::from_str(line).map(|row| rows.push(row));
         let (text, bad) = json::read_records(file, cut, None, parse)?;
         Ok(text.into_parsed(rows, bad, Vec::new()))
     }

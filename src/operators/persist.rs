@@ -3,6 +3,7 @@
 //! Stock operators own private traces. They come back by seeing their input once more, in a batch
 //! that outputs and ebbtide's own operators ignore.
 
+use std::borrow::Cow;
 use std::hash::Hash;
 use std::rc::Rc;
 
@@ -58,9 +59,11 @@ struct Persist<D: Storable + Data + Hash> {
 }
 
 /// Sums the counts of equal rows, and drops the rows that cancel.
-fn consolidated<K: crate::state::Keys>(counted: Entries<K, Vec<Count>>) -> Entries<K, Vec<Count>> {
-    let mut groups = Groups::new(&counted);
-    groups.absorb(&counted, std::iter::once);
+fn consolidated<'a, K: Storable + Data + Hash>(
+    parts: impl Iterator<Item = Cow<'a, Entries<Vec<K>, Vec<Count>>>>,
+) -> Entries<Vec<K>, Vec<Count>> {
+    let mut groups = Groups::new(&Entries::shaped(&Vec::new(), &Vec::new()));
+    parts.for_each(|counted| groups.absorb(&counted, std::iter::once));
     let summed = groups.take();
     summed.filtered(|row| summed.values[row].0 != 0)
 }
@@ -83,8 +86,9 @@ impl<D: Storable + Data + Hash> Stage for Persist<D> {
 
     fn finish(&mut self, _: Time, next: Time, _: &mut Vec<Self::Output>) -> Result<(), Error> {
         let emptied = self.changes.emptied();
-        self.contents.insert(consolidated(std::mem::replace(&mut self.changes, emptied)), None);
-        self.contents.advance_combining(next, Some(consolidated));
+        let changes = Cow::Owned(std::mem::replace(&mut self.changes, emptied));
+        self.contents.insert(consolidated(std::iter::once(changes)), None);
+        self.contents.advance_combining(next, Some(&mut |parts| consolidated(parts)));
         Ok(())
     }
 }
@@ -95,7 +99,7 @@ impl<D: Storable + Data + Hash> Stateful for Persist<D> {
     }
 
     fn resumed(&mut self, output: &mut Vec<Self::Output>) {
-        let Entries { keys, values, .. } = consolidated(self.contents.live());
+        let Entries { keys, values, .. } = consolidated(self.contents.live_parts());
         output.extend(
             keys.into_iter()
                 .zip(values)

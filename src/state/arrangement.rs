@@ -5,7 +5,7 @@
 //! what is live, the live entries are written again, cut by expiry. So memory follows the live
 //! state and not the history, at a constant cost an entry.
 
-use std::rc::Rc;
+use std::{borrow::Cow, rc::Rc};
 
 use differential_dataflow::Data;
 use differential_dataflow::operators::arrange::{TraceAgent, TraceWriter};
@@ -27,6 +27,10 @@ const MERGED_SEGMENT_ROWS: usize = 1 << 16;
 
 /// Gives the value that stock operators see beside each entry's key.
 pub(crate) type Presenter<K, V, P> = Rc<dyn Fn(&Entries<K, V>) -> Vec<P>>;
+
+/// Makes one of the entries that it is given in parts.
+pub(crate) type Combine<'a, K, V> =
+    &'a mut dyn FnMut(&mut dyn Iterator<Item = Cow<Entries<K, V>>>) -> Entries<K, V>;
 
 /// How much state is held, including entries that have expired but share a segment with live ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -169,6 +173,19 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
         live
     }
 
+    /// As [`Self::live`], a segment at a time, and with a copy only where some entries are dead.
+    pub fn live_parts(&self) -> impl Iterator<Item = Cow<'_, Entries<K, V>>> {
+        self.held.iter().map(|held| {
+            let (entries, rows) =
+                (&held.segment.entries, held.live_rows(self.lifetime, self.now.inner));
+            if rows.len() == entries.len() {
+                Cow::Borrowed(entries)
+            } else {
+                Cow::Owned(entries.gather(&rows))
+            }
+        })
+    }
+
     /// Adds a segment to the open batch.
     pub fn insert(&mut self, entries: Entries<K, V>, replaces: Option<Entries<K, V>>) {
         if !entries.is_empty() {
@@ -179,15 +196,11 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
 
     /// Ends the open batch: the frontier moves to `next`, and frees what it passes.
     pub fn advance(&mut self, next: Time) {
-        self.advance_combining(next, None::<fn(_) -> _>);
+        self.advance_combining(next, None);
     }
 
     /// As [`Self::advance`], for state in which `combine` can join entries of equal key and time.
-    pub fn advance_combining(
-        &mut self,
-        next: Time,
-        combine: Option<impl FnOnce(Entries<K, V>) -> Entries<K, V>>,
-    ) {
+    pub fn advance_combining(&mut self, next: Time, combine: Option<Combine<K, V>>) {
         let lower = std::mem::replace(&mut self.now, next);
         let added = std::mem::take(&mut self.added);
         let mut batch = SegmentBatch::of_parts(
@@ -196,13 +209,14 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
         self.drop_expired();
         let doubled = combine.is_some() && self.rows() > 2 * self.rows_after_merge + SLACK;
         if doubled || self.is_wasteful() {
-            let (held, live) = (self.rows(), self.live());
-            self.held.clear();
-            let uncombined = live.len();
-            let merged = self.hold_all(match combine {
-                Some(combine) => combine(live),
-                None => live,
-            });
+            let (held, mut uncombined) = (self.rows(), 0);
+            let live = match combine {
+                Some(combine) => {
+                    combine(&mut self.live_parts().inspect(|part| uncombined += part.len()))
+                }
+                None => self.live(),
+            };
+            let merged = self.replace_all(live);
             // State that hardly shrank is not combined again at the size that it keeps coming back to.
             if 2 * self.rows_after_merge > uncombined {
                 self.rows_after_merge = held.min(2 * uncombined);
@@ -264,12 +278,16 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
             || self.held.len().pow(2) > 16 * live + SLACK
     }
 
-    fn hold_all(&mut self, entries: Entries<K, V>) -> Vec<Rc<SegmentBatch<K::Key, P>>> {
+    fn replace_all(&mut self, entries: Entries<K, V>) -> Vec<Rc<SegmentBatch<K::Key, P>>> {
+        self.held.clear();
         self.index.clear();
         self.timeline.clear();
         self.rows_after_merge = entries.len();
-        let pieces = entries.by_time(MERGED_SEGMENT_ROWS);
-        let segments: Vec<_> = pieces.map(|piece| self.hold(piece, None)).collect();
+        let segments: Vec<_> = if self.lifetime == Lifetime::Forever && !entries.is_empty() {
+            vec![self.hold(entries, None)]
+        } else {
+            entries.by_time(MERGED_SEGMENT_ROWS).map(|piece| self.hold(piece, None)).collect()
+        };
         segments.into_iter().map(|segment| self.batch_of(segment)).collect()
     }
 

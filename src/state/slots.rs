@@ -81,9 +81,17 @@ impl Slots {
             self.slots[kept] = entry;
             kept += usize::from((entry != EMPTY) & keep(entry as u32));
         }
-        let size = ((kept + additional) * 3).max(FEWEST_SLOTS);
-        let old = std::mem::replace(self, Self { slots: vec![EMPTY; size], len: 0 });
-        for &entry in &old.slots[..kept] {
+        let (kept, size) =
+            (self.slots[..kept].to_vec(), ((kept + additional) * 3).max(FEWEST_SLOTS));
+        // A table that is swept at a steady size stays in its memory.
+        if !(size..2 * size).contains(&self.slots.capacity()) {
+            self.slots = Vec::new();
+            self.slots.reserve_exact(size + size / 8);
+        }
+        self.slots.clear();
+        self.slots.resize(size, EMPTY);
+        self.len = 0;
+        for entry in kept {
             self.insert(Tag((entry >> 32) as u32), entry as u32);
         }
     }

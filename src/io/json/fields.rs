@@ -63,7 +63,7 @@ impl GridBuilder {
             let decoded = serde_json::from_str::<String>(value).inspect_err(|_| self.drop_row())?;
             self.push_string(&decoded);
         } else {
-            self.push_plain(value.as_bytes());
+            self.push_plain(value.as_bytes(), value.len());
         }
         Ok(())
     }
@@ -77,10 +77,16 @@ impl GridBuilder {
     }
 
     #[inline(always)]
-    fn push_plain(&mut self, value: &[u8]) {
-        if value != b"null" {
-            self.text.extend_from_slice(value);
+    fn push_plain(&mut self, padded: &[u8], length: usize) {
+        // No other value starts like `null`.
+        let length = if padded.first() == Some(&b'n') { 0 } else { length };
+        let end = self.text.len() + length;
+        match padded.first_chunk::<32>() {
+            // A copy of fixed length needs no call.
+            Some(front) if length <= 32 => self.text.extend_from_slice(front),
+            _ => self.text.extend_from_slice(&padded[..length]),
         }
+        self.text.truncate(end);
         self.end_cell();
     }
 }
@@ -108,14 +114,19 @@ impl<'a> Splitter<'a> {
     }
 
     /// Adds a row, or on an error adds nothing.
-    #[inline]
     pub fn push(&mut self, object: &str) -> Result<()> {
+        self.push_padded(object, object.as_bytes())
+    }
+
+    /// As [`Self::push`], and quicker if `padded` goes on after the `object` that it starts with.
+    #[inline]
+    pub fn push_padded(&mut self, object: &str, padded: &[u8]) -> Result<()> {
         self.columns.fill(0..0);
-        if self.template.apply(object.as_bytes(), &mut self.columns).is_none() {
+        if self.template.apply(padded, object.len(), &mut self.columns).is_none() {
             return self.push_parsed(object);
         }
         for value in &self.columns {
-            self.grid.push_plain(&object.as_bytes()[value.clone()]);
+            self.grid.push_plain(&padded[value.start..], value.end - value.start);
         }
         Ok(())
     }
@@ -167,7 +178,11 @@ mod tests {
             let object: String = object.into_iter().collect();
             let [mut quick, mut slow] = [(); 2].map(|()| Splitter::new(&names, 0));
             quick.push(model).and(slow.push(model)).unwrap();
-            quick_rows += quick.template.apply(object.as_bytes(), &mut quick.columns).iter().len();
+            quick_rows += quick
+                .template
+                .apply(object.as_bytes(), object.len(), &mut quick.columns)
+                .iter()
+                .len();
             assert_eq!(quick.push(&object).is_ok(), slow.push_parsed(&object).is_ok(), "{object}");
             assert_eq!(quick.grid.text, slow.grid.text, "{object}");
         }

@@ -9,8 +9,24 @@ use std::ops::Range;
 pub(super) struct Template {
     text: Vec<u8>,
     /// For each value, the text before it, and its column if it is wanted.
-    slots: Vec<(Range<usize>, Option<usize>)>,
-    tail: Range<usize>,
+    slots: Vec<(Literal, Option<usize>)>,
+    tail: Option<Literal>,
+}
+
+/// A part of a template's text. Keys are short, and comparing one word is quicker than `memcmp`.
+struct Literal {
+    range: Range<usize>,
+    front: u128,
+    mask: u128,
+}
+
+impl Literal {
+    fn new(text: &[u8], range: Range<usize>) -> Self {
+        let front = text[range.clone()].iter().take(16).rev();
+        let (front, mask) = front
+            .fold((0, 0), |(front, mask), &byte| (front << 8 | u128::from(byte), mask << 8 | 0xff));
+        Self { range, front, mask }
+    }
 }
 
 impl Template {
@@ -21,44 +37,37 @@ impl Template {
         self.slots.clear();
         let mut start = 0;
         for (value, column) in values {
-            self.slots.push((start..value.start, *column));
+            self.slots.push((Literal::new(&self.text, start..value.start), *column));
             start = value.end;
         }
-        self.tail = start..object.len();
+        self.tail = Some(Literal::new(&self.text, start..object.len()));
     }
 
-    /// Sets where each column's value lies, if `object` fits.
+    /// Sets where each column's value lies, if the first `length` bytes of `text` fit.
     #[inline]
-    pub fn apply(&self, object: &[u8], columns: &mut [Range<usize>]) -> Option<()> {
-        let mut rest = object;
+    pub fn apply(&self, text: &[u8], length: usize, columns: &mut [Range<usize>]) -> Option<()> {
+        let mut rest = text;
         for (before, column) in &self.slots {
-            rest = strip(rest, &self.text[before.clone()])?;
-            let (start, length) = (object.len() - rest.len(), plain_value_length(rest)?);
+            rest = self.strip(rest, before)?;
+            let (start, length) = (text.len() - rest.len(), plain_value_length(rest)?);
             if let Some(column) = *column {
                 columns[column] = start..start + length;
             }
             rest = &rest[length..];
         }
-        let is_learnt = !self.tail.is_empty();
-        (is_learnt && strip(rest, &self.text[self.tail.clone()])?.is_empty()).then_some(())
+        (self.strip(rest, self.tail.as_ref()?)?.len() == text.len() - length).then_some(())
     }
-}
 
-/// Keys are short, and comparing two words is quicker than a call to `memcmp`.
-#[inline(always)]
-fn strip<'a>(text: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
     #[inline(always)]
-    fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
+    fn strip<'a>(&self, text: &'a [u8], prefix: &Literal) -> Option<&'a [u8]> {
+        let length = prefix.range.end - prefix.range.start;
+        match text.first_chunk() {
+            Some(&front) if length <= 16 => {
+                (u128::from_le_bytes(front) & prefix.mask == prefix.front).then(|| &text[length..])
+            }
+            _ => text.strip_prefix(&self.text[prefix.range.clone()]),
+        }
     }
-    let (front, rest) = text.split_at_checked(prefix.len())?;
-    let is_same = match prefix.len() {
-        1 => same_ends::<1>(front, prefix),
-        4..8 => same_ends::<4>(front, prefix),
-        8..=16 => same_ends::<8>(front, prefix),
-        _ => front == prefix,
-    };
-    is_same.then_some(rest)
 }
 
 /// Of a string with no escapes, a number, `true`, `false` or `null`.

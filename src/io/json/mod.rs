@@ -9,19 +9,19 @@ use std::sync::Arc;
 
 pub(crate) use self::fields::{Splitter, elements, members, same_name};
 use super::cells::Cells;
-use super::text::{BlockText, Lines, count_lines, invalid_utf8, next_line, quote};
+use super::text::{BlockText, Lines, count_lines, invalid_utf8, quote};
 use crate::runtime::{BadRecord, Cut, Error, InputFile, Start};
 
 /// The deepest nesting of objects and arrays in a row.
 const DEEPEST: usize = 127;
 
-/// Calls `parse` on each record of a block, and lists those on which it fails. `records` is the
-/// field that holds the rows.
+/// Calls `parse` on each record of a block, and on the block from there on, and lists the records on
+/// which it fails. `records` is the field that holds the rows.
 pub(crate) fn read_records(
     file: &InputFile,
     cut: Cut,
     records: Option<&str>,
-    mut parse: impl FnMut(&str) -> serde_json::Result<()>,
+    mut parse: impl FnMut(&str, &[u8]) -> serde_json::Result<()>,
 ) -> Result<(Arc<BlockText>, Vec<BadRecord>), Error> {
     let is_document = records.is_some() || *file.notes(|| document::is_document(file))?;
     let (mut lines, found, mut bad) = if is_document {
@@ -44,7 +44,9 @@ pub(crate) fn read_records(
             Some(_) if is_too_deep(bytes) => {
                 Some(format!("the row is nested over the limit of {DEEPEST} levels"))
             }
-            Some(record) => parse(record).err().map(|error| describe(&error, record)),
+            Some(record) => {
+                parse(record, &text[range.start..]).err().map(|error| describe(&error, record))
+            }
             None => invalid_utf8(bytes),
         };
         bad.extend(problem.map(|problem| BadRecord { index, problem }));
@@ -56,7 +58,8 @@ pub(crate) fn read_records(
 /// The lines that are not blank.
 fn line_ranges(text: &[u8]) -> Vec<Range<usize>> {
     let (mut start, mut lines) = (0, Vec::with_capacity(text.len() / 64));
-    while let Some(next) = next_line(text, start) {
+    // The blank line within CR LF is dropped like any other.
+    for next in memchr::memchr2_iter(b'\n', b'\r', text).map(|ending| ending + 1) {
         let length = text[start..next].trim_ascii_end().len();
         if length > 0 {
             lines.push(start..start + length);
@@ -89,7 +92,8 @@ pub(crate) fn read_cells(
     names: &[String],
 ) -> Result<Cells, Error> {
     let mut splitter = Splitter::new(names, 1 << 17);
-    let (text, bad) = read_records(file, cut, records, |record| splitter.push(record))?;
+    let (text, bad) =
+        read_records(file, cut, records, |record, padded| splitter.push_padded(record, padded))?;
     Ok(Cells { grid: splitter.finish(), bad, text })
 }
 
@@ -105,7 +109,7 @@ pub(crate) fn absent_fields(
         let (mut start, mut length) = (0, 1024);
         while !absent.is_empty() {
             let cut = Cut { start: Start::Exact(start), until: start + length };
-            let (text, _) = read_records(file, cut, records, |record| {
+            let (text, _) = read_records(file, cut, records, |record, _| {
                 for (key, _) in members(record)? {
                     absent.retain(|name| !same_name(name, &key));
                 }

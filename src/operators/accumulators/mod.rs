@@ -385,4 +385,22 @@ mod tests {
         assert!(ranks.is_sorted_by(|a, b| a < b));
         assert_eq!(float_of_rank(ranks[1]), -1.5);
     }
+
+    #[test]
+    fn a_word_sum_tells_zero_from_nothing_however_it_is_merged() {
+        let of = |values: &[i64]| {
+            let mut sum = WordSum::default();
+            values.iter().for_each(|&value| sum.add(value));
+            sum
+        };
+        let values = [i64::MIN, -1, i64::MIN, 1, i64::MAX, i64::MAX, 2];
+        for (cut, end) in (0..=values.len()).flat_map(|end| (0..=end).map(move |cut| (cut, end))) {
+            let mut sum = of(&values[..cut]);
+            sum.merge(&of(&values[cut..end]));
+            assert_eq!(
+                sum.total(),
+                values[..end].iter().map(|&value| i128::from(value)).reduce(|a, b| a + b)
+            );
+        }
+    }
 }

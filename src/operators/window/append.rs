@@ -1,5 +1,7 @@
 //! Append mode: partial results are stored as they come, and merged once, when their group closes.
 
+use std::borrow::Cow;
+
 use super::{Aggregation, Emitter, Grouping, Partials, occupied, sliding};
 use crate::runtime::{Block, Error, Stage, Stateful};
 use crate::state::{Arrangement, Groups, Persistent};
@@ -83,11 +85,17 @@ impl<A: Aggregation> Stage for Append<A> {
             self.emitter.emit(&closed, output)?;
         }
         self.received.drain(..).for_each(|partials| self.state.insert(partials, None));
-        let combine = |partials| {
-            self.groups.absorb(&partials, std::iter::once);
-            occupied(&*self.emitter.aggregation, &self.groups.take()).into_owned()
-        };
-        self.state.advance_combining(next, Some(combine));
+        self.state.advance_combining(
+            next,
+            Some(&mut |parts| {
+                parts.for_each(|partials| self.groups.absorb(&partials, std::iter::once));
+                let groups = self.groups.take();
+                match occupied(&*self.emitter.aggregation, &groups) {
+                    Cow::Borrowed(_) => groups,
+                    Cow::Owned(occupied) => occupied,
+                }
+            }),
+        );
         Ok(())
     }
 }

@@ -63,7 +63,7 @@ impl<A: Aggregation, P: Data> Stage for Totals<A, P> {
         })?;
         if matches!(&self.mode, Some((Mode::Complete, monitor)) if monitor.wants_whole_table(now.outer))
         {
-            emitter.emit(&self.state.live(), output)?;
+            self.state.live_parts().try_for_each(|groups| emitter.emit(&groups, output))?;
         }
         self.state.advance(next);
         Ok(())

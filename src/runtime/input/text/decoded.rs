@@ -103,8 +103,9 @@ impl Decoded {
         // No decoder is kept for a look at the top, or at a file that the planner has finished.
         let is_finished = position.is_some() && position == self.length.get().copied();
         let is_passing = from < BLOCK_BYTES / 2 || is_finished;
-        // A block with a guessed start looks at the byte before it.
-        let keep = position.map_or(from, |position| position.saturating_sub(1).min(from));
+        // A worker may still be on its way to a block that starts before the position. Were that text
+        // gone, the file would have to be decoded from its start again.
+        let keep = position.map_or(from, |position| position.saturating_sub(NEAR_BYTES).min(from));
         let is_served = match &*state {
             State::Closed => false,
             State::Open(decoder, _) => decoder.window.start <= from,
@@ -211,5 +212,26 @@ struct Counted<R>(R, Arc<AtomicU64>);
 impl<R: Read> Read for Counted<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.read(buffer).inspect(|&count| _ = self.1.fetch_add(count as u64, SeqCst))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_just_behind_the_position_needs_no_new_decoder() {
+        let mut file = NamedTempFile::new().unwrap();
+        let text = Vec::from_iter((0..20 * BLOCK_BYTES).map(|at| (at % 251) as u8));
+        zstd::stream::copy_encode(&text[..], file.as_file_mut(), 1).unwrap();
+        let bytes = file.as_file().metadata().unwrap().len();
+        let decoded = Decoded::new(file.path().to_owned(), bytes, None, true);
+        decoded.keep_from(10 * BLOCK_BYTES + 40);
+        decoded.read(11 * BLOCK_BYTES - 1, BLOCK_BYTES, &mut Vec::new()).unwrap();
+
+        file.close().unwrap();
+        let (from, mut found) = (10 * BLOCK_BYTES - 1, Vec::new());
+        decoded.read(from, 100, &mut found).unwrap();
+        assert_eq!(found, text[from as usize..][..100]);
     }
 }

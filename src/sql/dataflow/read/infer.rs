@@ -41,7 +41,7 @@ pub(crate) fn infer_columns(
         match format {
             TableFormat::Csv => columns.add_csv(file, top, options)?,
             TableFormat::Json => {
-                let add = |row: &str| columns.add_object(row, options, 0);
+                let add = |row: &str, _: &[u8]| columns.add_object(row, options, 0);
                 let (_, bad) = json::read_records(file, top, options.records.as_deref(), add)?;
                 problem = problem.or(bad.into_iter().next().map(|bad| file.error(bad.problem)));
             }
