@@ -7,7 +7,7 @@ use std::sync::Arc;
 use encoding_rs::{Encoding, UTF_8};
 use walkdir::WalkDir;
 
-use crate::runtime::{Error, InputFile, Listing};
+use crate::runtime::{Error, InputFile, Listing, resolve};
 
 /// The files of a file, folder or glob, in natural name order (`part-2` before `part-10`).
 ///
@@ -24,7 +24,7 @@ pub(crate) fn list(
         return Ok(vec![InputFile::piped(None, encoding)]);
     }
     let whole = base.join(path);
-    let is_pattern = !whole.exists() && path.to_string_lossy().contains(['*', '?', '[']);
+    let is_pattern = !whole.exists() && is_pattern(path);
     if !is_pattern && !whole.exists() {
         return Err(Error::Refused(format!("{}: no such file or folder", whole.display())));
     }
@@ -82,6 +82,26 @@ impl Listing for Location {
         Ok(named.into_iter().map(|(_, file)| file).collect())
     }
 
+    fn covers(&self, path: &Path) -> bool {
+        let whole = self.base.join(&self.path);
+        let is_plain = |folder: &&Path| {
+            !self.is_pattern || !is_pattern(folder.strip_prefix(&self.base).unwrap_or(folder))
+        };
+        let fixed = whole.ancestors().find(is_plain).unwrap_or(&whole);
+        let (Ok(pattern), Ok(below)) =
+            (whole.strip_prefix(fixed), path.strip_prefix(resolve(&Path::new(".").join(fixed))))
+        else {
+            return false;
+        };
+        let options =
+            glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+        let matches = |pattern: glob::Pattern| {
+            below.ancestors().any(|root| pattern.matches_path_with(root, options))
+        };
+        !below.ancestors().any(is_hidden)
+            && glob::Pattern::new(&pattern.to_string_lossy()).is_ok_and(matches)
+    }
+
     fn encoding(&self) -> Option<&'static Encoding> {
         self.encoding
     }
@@ -120,6 +140,10 @@ fn matches(base: &Path, pattern: &Path) -> Result<Vec<PathBuf>, Error> {
         }
     }
     Ok(paths)
+}
+
+fn is_pattern(path: &Path) -> bool {
+    path.to_string_lossy().contains(['*', '?', '['])
 }
 
 fn is_hidden(path: &Path) -> bool {

@@ -17,6 +17,6 @@ pub(crate) mod value;
 
 pub use destination::Destination;
 #[cfg(feature = "sql")]
-pub(crate) use destination::PART_BYTES;
+pub(crate) use destination::{Encoded, Encoding, PART_BYTES};
 pub use output::Output;
 pub use typed::{Csv, JsonLines};

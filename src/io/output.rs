@@ -36,7 +36,7 @@ impl<'scope, D: Row + Serialize> Events<'scope, D> {
     pub fn write(self, job: &JobScope<'scope>, output: Output) {
         let Output { destination, is_json } = output;
         let (mode, batch_column) =
-            (self.mode, job.batch_column(self.mode, destination.is_regular_file()));
+            (self.mode, job.batch_column(self.mode, destination.is_one_file()));
         let format = move |block: &Block<Vec<D>>, batch: u64| {
             if block.retraction && !mode.has_retractions() {
                 return Err(Error::Retraction {

@@ -1,10 +1,9 @@
 //! Aligned columns, for people. Workers format the cells, and the sink pads them.
 
-use std::path::Path;
-
 use unicode_width::UnicodeWidthStr;
 
-use crate::runtime::{Error, OutputState, Sink, Writing};
+use super::{Destination, Encoded, Encoding};
+use crate::runtime::{Error, Sink};
 
 pub(crate) const CELL_END: u8 = 0x1f;
 /// Starts the header of a column of numbers.
@@ -21,17 +20,17 @@ pub(crate) fn write_cell(text: &str, out: &mut Vec<u8>) {
     }
 }
 
-pub(crate) struct TableSink {
-    text: Box<dyn Sink>,
+pub(crate) fn sink(destination: Destination) -> Box<dyn Sink> {
+    Box::new(Encoded { encoding: Alignment::default(), out: destination.into_sink("txt") })
+}
+
+#[derive(Default)]
+struct Alignment {
     /// They only grow, and the header is repeated when they do.
     widths: Vec<usize>,
 }
 
-impl TableSink {
-    pub fn new(text: Box<dyn Sink>) -> Self {
-        Self { text, widths: Vec::new() }
-    }
-
+impl Alignment {
     fn align(&mut self, header: &[u8], pieces: &[&[u8]]) -> String {
         let (header, rows) = (String::from_utf8_lossy(header), pieces.concat());
         let (header, rows) = (header.trim_end_matches('\n'), String::from_utf8_lossy(&rows));
@@ -71,59 +70,29 @@ fn cells(line: &str) -> impl Iterator<Item = &str> {
     line.split(char::from(CELL_END)).map(|cell| cell.trim_start_matches(char::from(RIGHT_ALIGNED)))
 }
 
-impl Sink for TableSink {
-    fn path(&self) -> Option<&Path> {
-        self.text.path()
+impl Encoding for Alignment {
+    fn write(
+        &mut self,
+        out: &mut dyn Sink,
+        batch: u64,
+        header: &[u8],
+        pieces: &[&[u8]],
+    ) -> Result<(), Error> {
+        out.write(batch, &[], &[self.align(header, pieces).as_bytes()])
     }
 
-    fn continues(&self, state: &OutputState) -> Result<bool, Error> {
-        self.text.continues(state)
-    }
-
-    fn check_free(&self, writing: Writing) -> Result<(), Error> {
-        self.text.check_free(writing)
-    }
-
-    fn rewind(&self, state: &OutputState, writing: Writing) -> Result<(), Error> {
-        self.text.rewind(state, writing)
-    }
-
-    fn open(&mut self, state: &OutputState, writing: Writing) -> Result<(), Error> {
-        self.text.open(state, writing)
-    }
-
-    fn prepare(&mut self) -> Result<OutputState, Error> {
-        self.text.prepare()
-    }
-
-    fn holds_rows_back(&self) -> bool {
-        self.text.holds_rows_back()
-    }
-
-    fn clear_earlier_run(&self) -> Result<(), Error> {
-        self.text.clear_earlier_run()
-    }
-
-    fn publish(&mut self) -> Result<(), Error> {
-        self.text.publish()
-    }
-
-    fn is_one_file(&self) -> bool {
-        self.text.is_one_file()
-    }
-
-    fn write(&mut self, batch: u64, header: &[u8], pieces: &[&[u8]]) -> Result<(), Error> {
-        let table = self.align(header, pieces);
-        self.text.write(batch, &[], &[table.as_bytes()])
-    }
-
-    fn replace(&mut self, batch: u64, header: &[u8], pieces: &[&[u8]]) -> Result<(), Error> {
+    fn replace(
+        &mut self,
+        out: &mut dyn Sink,
+        batch: u64,
+        header: &[u8],
+        pieces: &[&[u8]],
+    ) -> Result<(), Error> {
         self.widths.clear();
-        let table = self.align(header, pieces);
-        self.text.replace(batch, &[], &[table.as_bytes()])
+        out.replace(batch, &[], &[self.align(header, pieces).as_bytes()])
     }
 
-    fn finish(&mut self, header: &[u8]) -> Result<(), Error> {
-        if self.widths.is_empty() { self.write(0, header, &[]) } else { Ok(()) }
+    fn finish(&mut self, out: &mut dyn Sink, header: &[u8]) -> Result<(), Error> {
+        if self.widths.is_empty() { self.write(out, 0, header, &[]) } else { Ok(()) }
     }
 }

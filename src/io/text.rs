@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use crate::runtime::{BadRecord, Cut, Error, Extent, InputFile, Parsed, Reach, Records, Start};
+use crate::runtime::{
+    BadRecord, Cut, Error, Extent, InputFile, Parsed, Reach, Records, Start, UNDECODABLE,
+};
 
 /// The longest record that is read.
 const RECORD_LIMIT: u64 = 64 << 20;
@@ -21,6 +23,8 @@ pub(super) struct Lines {
     pub extent: Extent,
     /// Whether they end where a file that is still being written does, for now.
     pub may_go_on: bool,
+    /// Whether the last line was given its ending.
+    lacks_ending: bool,
 }
 
 impl Lines {
@@ -60,12 +64,13 @@ impl Lines {
         if extent.start == 0 && buffer.starts_with(BYTE_ORDER_MARK) {
             text.start = BYTE_ORDER_MARK.len();
         }
-        if !text.is_empty() && !matches!(buffer[end - 1], b'\n' | b'\r') {
+        let lacks_ending = !text.is_empty() && !matches!(buffer[end - 1], b'\n' | b'\r');
+        if lacks_ending {
             buffer.push(b'\n');
             text.end += 1;
         }
         buffer.extend([0; PADDING]);
-        Ok(Self { buffer, text, extent, may_go_on: reach == Reach::EndForNow })
+        Ok(Self { buffer, text, extent, may_go_on: reach == Reach::EndForNow, lacks_ending })
     }
 
     /// Up to `length` bytes from `start`, which need not be whole lines.
@@ -81,13 +86,13 @@ impl Lines {
         let is_last = reach != Reach::Enough;
         let extent = Extent { start, end: start + end as u64, lines: 0, is_last };
         buffer.extend([0; PADDING]);
-        Ok(Self { buffer, text, extent, may_go_on: reach == Reach::EndForNow })
+        Ok(Self { buffer, text, extent, may_go_on: reach == Reach::EndForNow, lacks_ending: false })
     }
 
     /// All that can be read so far of a file that has no header yet.
     pub fn none_yet() -> Self {
         let extent = Extent { start: 0, end: 0, lines: 0, is_last: true };
-        Self { buffer: vec![0; PADDING], text: 0..0, extent, may_go_on: true }
+        Self { buffer: vec![0; PADDING], text: 0..0, extent, may_go_on: true, lacks_ending: false }
     }
 
     /// Whether nothing will ever follow.
@@ -207,6 +212,10 @@ impl Records for BlockText {
         let (line, record) = &records[index];
         (*line, &text[record.clone()])
     }
+
+    fn lacks_ending(&self) -> bool {
+        self.lines.lacks_ending
+    }
 }
 
 /// A value for a message: quoted, escaped, and cut short.
@@ -218,6 +227,12 @@ pub(crate) fn quote(value: &[u8]) -> String {
 
 pub(super) fn invalid_utf8(record: &[u8]) -> Option<String> {
     let at = simdutf8::compat::from_utf8(record).err()?.valid_up_to();
+    if record[at..].starts_with(&UNDECODABLE) {
+        return Some(format!(
+            "after {} the row has bytes that are not in the table's encoding",
+            quote(&record[..at])
+        ));
+    }
     Some(format!(
         "byte {} of the row (0x{:02x}) is not UTF-8; if the file has another encoding, name it, as in encoding = 'windows-1252'",
         at + 1,

@@ -31,6 +31,8 @@ pub(crate) struct Board {
     pub(super) first_table: AtomicU64,
     pub(super) has_table: AtomicBool,
     pub(super) has_clock_timers: AtomicBool,
+    /// One more than the latest batch in which any process has read a row.
+    pub(super) input_before: AtomicU64,
     /// The last few batches, and the wall clock when each began.
     pub(super) began: Mutex<BTreeMap<u64, i64>>,
     pub(super) checkpoint: Option<PathBuf>,

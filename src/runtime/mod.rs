@@ -28,12 +28,12 @@ pub(crate) use dry_run::DryRun;
 pub use error::{Error, Place};
 pub(crate) use input::{
     BadRecord, Cut, Disorder, Extent, InputFile, Listing, Parsed, Reach, Records, Source, Start,
-    TableSettings,
+    TableSettings, UNDECODABLE,
 };
 pub use job::{Batching, Job, WatermarkOverride};
 pub use mode::Mode;
 pub use monitor::Monitor;
-pub(crate) use output::{Formatted, Journal, OutputState, Sink, Writing};
+pub(crate) use output::{Formatted, Journal, OutputState, Sink, Writing, resolve};
 pub use output::{Reason, Reject};
 pub use report::{BatchReport, Stray, Summary};
 pub use scope::JobScope;

@@ -154,6 +154,11 @@ impl Monitor {
             .map_or_else(Timestamp::now, Timestamp::from_micros)
     }
 
+    /// Whether a stream had rows in the open `batch`, even if none got as far as the operator that asks.
+    pub(crate) fn has_input(&self, batch: u64) -> bool {
+        self.board.input_before.load(Ordering::SeqCst) == batch + 1
+    }
+
     pub(crate) fn declare_clock_timers(&self) {
         self.board.has_clock_timers.store(true, Ordering::SeqCst);
     }

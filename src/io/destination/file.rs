@@ -90,7 +90,11 @@ impl Sink for FileSink {
     fn replace(&mut self, _: u64, header: &[u8], pieces: &[&[u8]]) -> Result<(), Error> {
         let replace = || {
             let hidden = self.hide()?;
-            fs::write(&hidden, [&[header], pieces].concat().concat())?;
+            let mut table = Journal::new(hidden.to_path_buf(), &OutputState::default());
+            table.append(&[&[header], pieces].concat())?;
+            if self.is_durable {
+                table.sync()?;
+            }
             hidden.persist(self.target()).map_err(|error| error.error)
         };
         replace().map_err(Error::io(&self.path))

@@ -19,11 +19,19 @@ pub(super) struct FolderSink {
     /// The newest parts that any commit has had.
     committed: Vec<String>,
     next_batch: u64,
+    /// Parts from this batch on are an earlier run's, and go when this one has something to show.
+    replaces_from: u64,
 }
 
 /// The first batch in a part called `part-000012.csv`, or `part-000012-1.csv` from process 1.
+/// A part may be hidden or have been compressed, but `part-000012.csv.bak` is somebody else's.
 fn first_batch(name: &str) -> Option<u64> {
-    let (stem, _) = name.strip_prefix("part-")?.split_once('.')?;
+    let (stem, extension) = name.strip_prefix("part-")?.split_once('.')?;
+    let (format, suffix) = extension.split_once('.').unwrap_or((extension, ""));
+    if !matches!((format, suffix), ("csv" | "jsonl" | "parquet" | "txt", "" | "tmp" | "gz" | "zst"))
+    {
+        return None;
+    }
     let (batch, process) = stem.split_once('-').unwrap_or((stem, "0"));
     process.parse::<u16>().ok().and(batch.parse().ok()).filter(|_| batch.len() >= 6)
 }
@@ -43,6 +51,7 @@ impl FolderSink {
             pending,
             committed,
             next_batch: 0,
+            replaces_from: 0,
         }
     }
 
@@ -81,20 +90,23 @@ impl FolderSink {
         for name in names.iter().filter(|name| self.folder.join(hidden(name)).exists()) {
             durable::rename(&self.folder.join(hidden(name)), &self.folder.join(name))?;
         }
-        if self.writing.is_durable && !names.is_empty() {
-            durable::sync_folder(&self.folder)
-        } else {
-            Ok(())
-        }
+        self.sync_if(!names.is_empty())
     }
 
     /// Nothing but part files is ever removed.
     fn remove(&self, is_unwanted: impl Fn(&str) -> bool) -> io::Result<()> {
         let names = durable::names_in(&self.folder)?;
-        names
-            .iter()
-            .filter(|name| is_unwanted(name))
-            .try_for_each(|name| fs::remove_file(self.folder.join(name)))
+        let unwanted: Vec<_> = names.iter().filter(|name| is_unwanted(name)).collect();
+        unwanted.iter().try_for_each(|name| fs::remove_file(self.folder.join(name)))?;
+        self.sync_if(!unwanted.is_empty())
+    }
+
+    fn sync_if(&self, has_changed: bool) -> io::Result<()> {
+        if has_changed && self.writing.is_durable {
+            durable::sync_folder(&self.folder)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -122,12 +134,8 @@ impl Sink for FolderSink {
         }
     }
 
-    fn rewind(&self, state: &OutputState, writing: Writing) -> Result<(), Error> {
-        let keeps_until = if state.parts.is_empty() { 0 } else { writing.first_batch };
-        let is_uncommitted = |name: &str| match name.strip_prefix('.') {
-            Some(name) => first_batch(name).is_some(),
-            None => first_batch(name).is_some_and(|batch| batch >= keeps_until),
-        };
+    fn rewind(&self, state: &OutputState) -> Result<(), Error> {
+        let is_uncommitted = |name: &str| name.strip_prefix('.').and_then(first_batch).is_some();
         let rewind = || {
             fs::create_dir_all(&self.folder)?;
             self.show(&state.parts)?;
@@ -139,6 +147,7 @@ impl Sink for FolderSink {
 
     fn open(&mut self, state: &OutputState, writing: Writing) -> Result<(), Error> {
         (self.writing, self.next_batch) = (writing, writing.first_batch);
+        self.replaces_from = if state.parts.is_empty() { 0 } else { writing.first_batch };
         if writing.process.unwrap_or(0) == 0 {
             self.committed.clone_from(&state.parts);
         }
@@ -174,7 +183,9 @@ impl Sink for FolderSink {
     }
 
     fn clear_earlier_run(&self) -> Result<(), Error> {
-        self.remove(|name| first_batch(name).is_some()).map_err(Error::io(&self.folder))
+        let is_replaced =
+            |name: &str| first_batch(name).is_some_and(|batch| batch >= self.replaces_from);
+        self.remove(is_replaced).map_err(Error::io(&self.folder))
     }
 
     fn publish(&mut self) -> Result<(), Error> {

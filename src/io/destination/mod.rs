@@ -1,11 +1,15 @@
 //! Where output goes: standard output, a file, or a folder of part files.
 
+#[cfg(feature = "sql")]
+mod encoded;
 mod file;
 mod folder;
 mod stream;
 
 use std::path::{Path, PathBuf};
 
+#[cfg(feature = "sql")]
+pub(crate) use self::encoded::{Encoded, Encoding};
 #[cfg(feature = "sql")]
 pub(crate) use self::folder::PART_BYTES;
 use crate::runtime::Sink;
@@ -31,8 +35,9 @@ impl<P: AsRef<Path>> From<P> for Destination {
 }
 
 impl Destination {
-    pub(crate) fn is_regular_file(&self) -> bool {
-        matches!(self, Self::File(path) if !is_device(path))
+    /// What its sink will say.
+    pub(crate) fn is_one_file(&self) -> bool {
+        self.clone().into_sink("").is_one_file()
     }
 
     /// A sink for text. Part files get the `extension`.

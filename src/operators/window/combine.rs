@@ -17,6 +17,8 @@ pub(super) struct Combine<A: Aggregation> {
     workers: usize,
     monitor: Monitor,
     combiner: Combiner<A::Keys, A::States>,
+    /// Whether every batch with input touches the only key, even if a filter took all of its rows.
+    pub repeats_only_key: bool,
 }
 
 impl<A: Aggregation> Combine<A> {
@@ -35,13 +37,14 @@ impl<A: Aggregation> Combine<A> {
             takes_retractions,
             workers,
             monitor: monitor.clone(),
+            repeats_only_key: false,
         }
     }
 
-    pub fn add_only_key(&mut self) {
-        if let Some(key) = self.aggregation.only_key() {
-            self.combiner.add(key, vec![0], |_, _| Ok(())).expect("adding nothing cannot fail");
-        }
+    /// Returns it if it is to be sent at once, which it is not before the first batch.
+    pub fn add_only_key(&mut self) -> Option<Partials<A>> {
+        let key = self.aggregation.only_key()?;
+        self.combiner.add(key, vec![0], |_, _| Ok(())).expect("adding nothing cannot fail")
     }
 }
 
@@ -79,7 +82,11 @@ impl<A: Aggregation> Stage for Combine<A> {
         Ok(())
     }
 
-    fn finish(&mut self, _: Time, _: Time, output: &mut Vec<Self::Output>) -> Result<(), Error> {
+    fn finish(&mut self, now: Time, _: Time, output: &mut Vec<Self::Output>) -> Result<(), Error> {
+        if self.repeats_only_key && self.monitor.has_input(now.outer) {
+            output
+                .extend(self.add_only_key().into_iter().flat_map(|it| it.shared_out(self.workers)));
+        }
         output.extend(self.combiner.flush().shared_out(self.workers));
         Ok(())
     }

@@ -197,8 +197,10 @@ impl<A: Aggregation> Aggregate<'_, A> {
             scope.peers(),
             monitor,
         );
-        if scope.index() == 0 && mode != Mode::Update {
-            combine.add_only_key();
+        match (scope.index(), mode) {
+            (0, Mode::Update) => combine.repeats_only_key = true,
+            (0, _) => _ = combine.add_only_key(),
+            _ => {}
         }
         (add_stage(input, name, monitor, combine), Emitter { aggregation, schedule })
     }

@@ -32,6 +32,9 @@ pub(crate) struct Manifest {
     pub lateness: Lateness,
     /// The job's SQL and mode, which say how to show its state.
     pub sql: Option<SqlText>,
+    /// The commit before, if this one has read a last line that had no ending and may yet grow.
+    #[serde(default)]
+    pub fallback: Option<Box<Manifest>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -43,8 +46,9 @@ pub(crate) struct StoredOperator {
 
 impl Manifest {
     pub fn pieces(&self) -> impl Iterator<Item = &Piece> {
-        self.operators
-            .values()
+        std::iter::once(self)
+            .chain(self.fallback.as_deref())
+            .flat_map(|commit| commit.operators.values())
             .flat_map(|operator| operator.shards.iter().flatten())
             .flat_map(Shard::pieces)
     }

@@ -6,6 +6,7 @@ mod view;
 
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
+use std::io;
 use std::path::{Path, PathBuf};
 
 pub(super) use self::fingerprint::Fingerprint;
@@ -29,7 +30,7 @@ impl Folder {
     pub fn open(path: &Path) -> Result<(Self, Option<Manifest>), Error> {
         let problem =
             |path: PathBuf, problem: &str| Error::Checkpoint { path, problem: problem.to_owned() };
-        fs::create_dir_all(path).map_err(Error::io(path))?;
+        create_private(path).map_err(Error::io(path))?;
         let names = names_in(path)?;
         let is_ours =
             |name: &String| [LOCK, MANIFEST, MANIFEST_DRAFT].contains(&&**name) || is_pack(name);
@@ -91,6 +92,15 @@ impl Folder {
     fn has_had_manifest(&self) -> Result<bool, Error> {
         Ok(self.lock.metadata().map_err(Error::io(self.path.join(LOCK)))?.len() > 0)
     }
+}
+
+/// State holds values of the input, which others may have no right to read.
+fn create_private(folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder.parent().unwrap_or(folder))?;
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
 }
 
 fn is_pack(name: &str) -> bool {

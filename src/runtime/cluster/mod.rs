@@ -7,6 +7,7 @@ mod connect;
 mod link;
 mod peers;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use timely::communication::Hooks;
@@ -16,6 +17,9 @@ use timely::communication::allocator::{Allocator, ProcessBuilder};
 pub(super) use self::peers::{Decision, Peers};
 use super::board::Board;
 use super::{Error, Job};
+
+/// Guesses can be tried at leisure against a recorded handshake.
+const SHORTEST_SECRET: usize = 16;
 
 /// The processes that run a job together. They must see the same files.
 #[derive(Clone)]
@@ -27,7 +31,8 @@ pub struct Cluster {
 
 impl Cluster {
     /// This is number `process`, from 0, of those at `addresses` (`HOST:PORT`), and listens only on
-    /// its own. Every process needs the same list and `secret`, and a long random secret is best.
+    /// its own. Every process needs the same list and `secret`, which should be random. Unless all
+    /// the addresses are this machine's loopback, it must have at least 16 bytes.
     pub fn new(
         addresses: impl IntoIterator<Item: Into<String>>,
         process: usize,
@@ -55,10 +60,20 @@ impl Cluster {
             format!("two processes have the address {address}")
         } else if secret.is_empty() {
             "the cluster's secret must not be empty".to_owned()
+        } else if secret.len() < SHORTEST_SECRET && !addresses.iter().all(|it| is_loopback(it)) {
+            format!(
+                "the cluster's secret could be guessed by anyone who sees the network; \
+                 use at least {SHORTEST_SECRET} random characters, as from `openssl rand -hex 16`"
+            )
         } else {
             return Ok(Self { addresses, process, secret });
         }))
     }
+}
+
+fn is_loopback(address: &str) -> bool {
+    address.starts_with("localhost:")
+        || address.parse().is_ok_and(|it: SocketAddr| it.ip().is_loopback())
 }
 
 /// Makes one worker's end of timely's channels. It must be called on that worker's thread.

@@ -10,7 +10,7 @@ use super::live::{LONGEST_WAIT, Live, Next, Occasion};
 use super::pace::{Pace, Scheduled};
 use super::plan::{BlockId, Digest, Piece, Rules, Step};
 use super::planner::Planner;
-use super::position::{InputState, Suspect, TableState};
+use super::position::{InputState, Suspect};
 use super::recognize::{Recognized, recognize};
 use super::source::{AnyParsed, AnyRows, Table};
 use super::survey::{Survey, survey};
@@ -130,21 +130,21 @@ impl<'job> Feed<'job> {
         let mut planner = Planner::new(rules, *batch, input);
         planner.disorder = job.dry_run.as_ref().and_then(|run| run.disorder.clone());
         for (number, table) in tables.iter().enumerate() {
-            let TableState { highest, files: known } =
-                input.tables.get(&table.name).cloned().unwrap_or_default();
+            let state = input.tables.get(&table.name).cloned().unwrap_or_default();
+            let known = &state.files;
             let followed = match live.as_mut().filter(|_| job.follow) {
-                Some(live) => live.follow((number, table), &known, rules, &written)?,
+                Some(live) => live.follow((number, table), known, rules, &written)?,
                 None => None,
             };
             let (surveys, gone) = match followed {
                 Some(followed) => followed,
                 None => {
-                    let Recognized { files, gone } =
-                        recognize(table, table.files.first(), table.files.clone(), &known, rules)?;
+                    let Recognized { files, gone, .. } =
+                        recognize(table, table.files.first(), table.files.clone(), known, rules)?;
                     (survey(table, files, stored.is_some(), rules, job.threads())?, gone)
                 }
             };
-            planner.add_table(table, highest, now.as_micros());
+            planner.add_table(table, &state, now.as_micros());
             planner.set_files(number, surveys, gone);
         }
         board.begin_batch(*batch, now.as_micros());
@@ -286,6 +286,9 @@ impl<'job> Feed<'job> {
         if let Some(pace) = queue.pace.as_mut().filter(|_| !self.tables[table].settings.is_static) {
             pace.schedule(piece.rows.len());
         }
+        if !piece.rows.is_empty() && !self.tables[table].settings.is_static {
+            self.board.input_before.store(queue.open.batch + 1, Ordering::SeqCst);
+        }
         let block = self
             .is_ours(queue, piece.block)
             .then(|| take(queue, piece, &self.tables[table], &self.board))
@@ -345,9 +348,10 @@ impl<'job> Feed<'job> {
     fn end_batch(&self, queue: &mut Queue) -> Option<BatchEnd> {
         let (batch, input_ended) = (queue.open.batch, queue.has_input_ended());
         let is_due = queue.last_commit.elapsed() >= self.job.checkpoint_interval();
+        let is_at_end = input_ended || queue.planner.has_only_put_off_lines();
         let decide = |stop: bool| {
             Decision {
-                checkpoint: self.job.checkpoint.is_some() && (is_due || input_ended || stop),
+                checkpoint: self.job.checkpoint.is_some() && (is_due || is_at_end || stop),
                 stop,
                 // A later batch must be later than any watermark that this one's time gives.
                 wall_clock: Timestamp::now().as_micros().max(queue.began + 1),
@@ -406,6 +410,9 @@ impl<'job> Feed<'job> {
             extent,
             bytes: if is_whole { file.bytes } else { file.bytes_before(extent.end) },
             has_tail,
+            has_open_line: self.job.checkpoint.is_some()
+                && parsed.records.lacks_ending()
+                && !file.is_archive(),
             rows: parsed.rows.count(),
             bad_rows: parsed.bad.len(),
             sweep: Sweep::of(&parsed.times, self.rules.limits(&table.settings)),

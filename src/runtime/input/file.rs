@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::fs::Metadata;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
@@ -15,6 +15,9 @@ use crate::runtime::Error;
 /// A table's path, which a job that follows its input lists again and again.
 pub(crate) trait Listing: Send + Sync {
     fn files(self: Arc<Self>) -> Result<Vec<InputFile>, Error>;
+
+    /// Whether it would list a file at `path`, or the files of a folder there. `path` has no links.
+    fn covers(&self, path: &Path) -> bool;
 
     /// That of text without a byte-order mark, unless it is UTF-8.
     fn encoding(&self) -> Option<&'static Encoding>;
@@ -30,7 +33,7 @@ pub(crate) struct InputFile {
     pub(super) changed: Option<SystemTime>,
     /// Whether it may still be written, so that its last record may be unfinished.
     pub(super) may_grow: bool,
-    pub(super) listing: Option<Arc<dyn Listing>>,
+    pub(crate) listing: Option<Arc<dyn Listing>>,
     content: Content,
     notes: Arc<OnceLock<Box<dyn Any + Send + Sync>>>,
 }

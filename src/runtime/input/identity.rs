@@ -56,12 +56,8 @@ impl Identity {
     }
 
     pub(super) fn is_untouched(&self, file: &InputFile) -> bool {
-        let is_same = |metadata: Metadata| {
-            self.modified.is_some()
-                && metadata.modified().ok() == self.modified
-                && node(&metadata) == self.node
-        };
-        file.bytes == self.content.length && fs::metadata(&file.path).is_ok_and(is_same)
+        fs::metadata(&file.path)
+            .is_ok_and(|now| self.has_stamp(file, &now) && node(&now) == self.node)
     }
 
     /// Whether `file` is this one, perhaps with more at its end, and perhaps compressed since.
@@ -88,6 +84,16 @@ impl Identity {
     /// Whether the file at `path` was written after this one.
     pub(super) fn is_older(&self, path: &Path) -> bool {
         self.modified < fs::metadata(path).and_then(|metadata| metadata.modified()).ok()
+    }
+
+    /// Whether `file` has this one's length and time of writing, which a move to another disk keeps.
+    pub(super) fn has_stamp_of(&self, file: &InputFile) -> bool {
+        fs::metadata(&file.path).is_ok_and(|now| self.has_stamp(file, &now))
+    }
+
+    fn has_stamp(&self, file: &InputFile, metadata: &Metadata) -> bool {
+        let modified = metadata.modified().ok();
+        file.bytes == self.content.length && modified.is_some() && modified == self.modified
     }
 
     /// Lets the file change from `line` on, provided that its first `consumed` bytes lie before.

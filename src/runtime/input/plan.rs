@@ -49,6 +49,8 @@ pub(crate) struct Digest {
     pub bytes: u64,
     /// Whether a record that is still being written follows.
     pub has_tail: bool,
+    /// Whether its last line has no ending, and a later run may find it longer.
+    pub has_open_line: bool,
     pub rows: usize,
     pub bad_rows: usize,
     #[serde(with = "crate::state::words")]

@@ -51,6 +51,9 @@ pub(super) struct Planner {
     /// By table, and then in the order of their names.
     files: Vec<File>,
     unfinished: BTreeSet<Turn>,
+    /// Files whose last line has no ending, and waits for the next batch. So a checkpoint can stand
+    /// just before it, to go back to if the line grows.
+    put_off: Vec<Turn>,
     digests: HashMap<BlockId, Digest>,
     pub batch: u64,
     batch_rows: u64,
@@ -70,6 +73,7 @@ impl Planner {
             tables: Vec::new(),
             files: Vec::new(),
             unfinished: BTreeSet::new(),
+            put_off: Vec::new(),
             digests: HashMap::new(),
             batch,
             batch_rows: 0,
@@ -83,9 +87,8 @@ impl Planner {
     }
 
     /// `now` is the wall clock.
-    pub fn add_table(&mut self, table: &Table, highest: Option<i64>, now: i64) {
-        let (name, highest) = (table.name.clone(), highest.unwrap_or(NO_TIME));
-        self.tables.push(TableClock::new(name, table.settings, highest, self.watermark, now));
+    pub fn add_table(&mut self, table: &Table, stored: &TableState, now: i64) {
+        self.tables.push(TableClock::new(table, stored, self.watermark, now));
     }
 
     /// Replaces a table's files. That numbers all files anew, so digests are forgotten.
@@ -137,8 +140,12 @@ impl Planner {
         let begun = surveys.filter(|survey| survey.cursor.has_begun()).filter_map(|survey| {
             Some(FileState { identity: survey.identity.clone()?, cursor: survey.cursor.clone() })
         });
-        let TableClock { highest, gone, .. } = &self.tables[table];
-        TableState { highest: known(*highest), files: gone.iter().cloned().chain(begun).collect() }
+        let TableClock { highest, rows_ahead, gone, .. } = &self.tables[table];
+        TableState {
+            highest: known(*highest),
+            rows_ahead: *rows_ahead,
+            files: gone.iter().cloned().chain(begun).collect(),
+        }
     }
 
     pub fn rules(&self) -> Rules {
@@ -169,7 +176,11 @@ impl Planner {
     }
 
     pub fn has_input(&self) -> bool {
-        !self.unfinished.is_empty()
+        !self.unfinished.is_empty() || !self.put_off.is_empty()
+    }
+
+    pub fn has_only_put_off_lines(&self) -> bool {
+        self.unfinished.is_empty() && !self.put_off.is_empty()
     }
 
     /// Whether the batch would take no more rows even if there were any.
@@ -228,7 +239,17 @@ impl Planner {
             rows.end = rows.end.min(taken.saturating_add((limit - self.batch_rows) as usize));
             self.batch_rows += rows.len() as u64;
         }
-        let (is_last, is_whole) = (rows.end == digest.rows, rows.len() == digest.rows);
+        let open_line = digest.has_open_line.then_some(extent.end);
+        let was_put_off = std::mem::replace(&mut cursor.open_line, open_line) == open_line
+            && digest.has_open_line;
+        let will_fail = digest.bad_rows > 0 && !self.tables[*table].settings.skip_bad_rows;
+        let puts_off = digest.has_open_line
+            && (self.rules.batching, rank) == (Batching::Bytes, Rank::Stream)
+            && !(was_put_off || will_fail);
+        if puts_off {
+            rows.end = rows.end.saturating_sub(1).max(rows.start);
+        }
+        let (is_last, is_whole) = (rows.end == digest.rows && !puts_off, rows.len() == digest.rows);
         let first_number = cursor.begun.take().map(|(_, first)| first).unwrap_or_else(|| {
             // A file's last block may have grown by the time a later run goes on with it.
             let reserved = (digest.rows + digest.bad_rows) as u64
@@ -255,20 +276,25 @@ impl Planner {
         }
         let before = cursor.clock.now();
         cursor.clock.read(times, sweep, limits, |row| identify(file, &piece, row), &mut stray);
-        if cursor.clock.now() > before {
-            table.highest = table.highest.max(cursor.clock.now());
+        cursor.rows += rows.len() as u64;
+        if cursor.clock.now() > before
+            && !table.follow(cursor, rows.len() as u64, self.rules)
+            && extent.is_last
+            && is_last
+        {
+            let timed = times.iter().enumerate().filter(|(_, time)| **time == cursor.clock.now());
+            timed.for_each(|(row, &time)| stray(time, identify(file, &piece, row)));
         }
 
-        cursor.rows += rows.len() as u64;
+        if rank == Rank::Stream && (is_last || puts_off) && !was_put_off {
+            self.batch_bytes += extent.end - extent.start;
+        }
         if is_last {
             (cursor.block, cursor.offset) = (block_after(cursor.block, extent), extent.end);
             cursor.line += extent.lines;
             cursor.rows += digest.bad_rows as u64;
             self.bytes_read += digest.bytes.saturating_sub(cursor.bytes);
             cursor.bytes = digest.bytes;
-            if rank == Rank::Stream {
-                self.batch_bytes += extent.end - extent.start;
-            }
         } else {
             cursor.begun = Some((rows.end, first_number));
         }
@@ -283,6 +309,9 @@ impl Planner {
         } else {
             self.requeue(id, digest.times.get(rows.end..).unwrap_or_default(), is_whole);
         }
+        if puts_off {
+            self.put_off.extend(self.unfinished.take(&self.turn(id)));
+        }
         if !is_last {
             self.digests.insert(block, digest);
         }
@@ -293,6 +322,7 @@ impl Planner {
     ///
     /// Returns the file that holds the watermark back.
     pub fn end_batch(&mut self, wall_clock: i64) -> Option<usize> {
+        self.unfinished.extend(self.put_off.drain(..));
         if self.rules.is_live {
             let backlog: BTreeSet<_> =
                 self.unfinished.iter().map(|it| self.table_of(it.2)).collect();
@@ -400,6 +430,7 @@ impl Planner {
                 holds.iter().enumerate().filter(|(_, hold)| finished_too || hold.is_some());
             let marks = tables.filter_map(|(table, hold)| {
                 let (hold, file) = hold.filter(|_| !is_plain).unzip();
+                let hold = hold.filter(|&hold| !self.tables[table].doubts_hold(hold, self.rules));
                 Some((self.tables[table].mark(hold, wall_clock, self.rules.is_live)?, table, file))
             });
             marks.min()

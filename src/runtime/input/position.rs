@@ -1,6 +1,6 @@
 //! How far the input has been read: the part of a checkpoint that the planner resumes from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use super::InputBlock;
 use super::identity::{Identity, absolute};
 use super::source::BLOCK_BYTES;
 use crate::runtime::Place;
+use crate::runtime::checkpoint::Fingerprint;
 use crate::time::clock::Clock;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -22,6 +23,19 @@ pub(crate) struct InputState {
 }
 
 impl InputState {
+    /// The lines that were read as rows although they had no ending: each one's file, and its end.
+    pub fn open_lines(&self) -> HashSet<(Fingerprint, u64)> {
+        let files = self.tables.values().flat_map(|table| &table.files);
+        let finished = files.filter(|file| file.cursor.is_finished);
+        finished.filter_map(|file| Some((file.identity.head, file.cursor.open_line?))).collect()
+    }
+
+    /// Makes the last lines that were put off wait once more, as their files' writers are at work.
+    pub fn put_off_again(&mut self) {
+        let files = self.tables.values_mut().flat_map(|table| &mut table.files);
+        files.filter(|file| !file.cursor.is_finished).for_each(|file| file.cursor.open_line = None);
+    }
+
     /// Lets the user correct the row at `place`, which has not been consumed.
     pub fn allow_correction(&mut self, place: &Place) -> io::Result<()> {
         let path = absolute(Path::new(&place.file));
@@ -36,6 +50,9 @@ impl InputState {
 pub(crate) struct TableState {
     /// The furthest that rows have moved any of its files' clocks.
     pub highest: Option<i64>,
+    /// How many rows running have come in short files far ahead of that.
+    #[serde(default)]
+    pub rows_ahead: u64,
     pub files: Vec<FileState>,
 }
 
@@ -60,6 +77,9 @@ pub(crate) struct Cursor {
     pub is_finished: bool,
     /// Whether it finished before a record that was still being written.
     pub has_tail: bool,
+    /// Where a last line with no ending stops, once that line has been put off or read.
+    #[serde(default)]
+    pub open_line: Option<u64>,
     pub clock: Clock<Suspect>,
     /// The watermark that the file allows while it is unfinished.
     pub hold: i64,
@@ -74,6 +94,7 @@ impl Default for Cursor {
             line: 1,
             bytes: 0,
             has_tail: false,
+            open_line: None,
             begun: None,
             rows: 0,
             is_finished: false,

@@ -2,11 +2,12 @@
 //! content, so that a rotated log is neither read twice nor missed.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
 use std::path::Path;
 
 use super::identity::{HEAD_BYTES, Identity, absolute, head_of};
 use super::position::{Cursor, FileState};
-use super::rotation::{Neighbours, is_named_after};
+use super::rotation::{Neighbours, is_named_after, is_short_copy};
 use super::survey::{first_times, lowest};
 use super::{InputFile, Rules, Table};
 use crate::runtime::Error;
@@ -19,6 +20,16 @@ pub(super) struct Recognized {
     pub files: Vec<(InputFile, Option<FileState>)>,
     /// Files that were read and are gone. They are remembered in case they come back.
     pub gone: Vec<FileState>,
+    /// Those of the `files` in which a line has grown since it was read as a row.
+    half_read: Vec<usize>,
+}
+
+impl Recognized {
+    /// A file and a line of it that has grown since it was read as a row.
+    pub fn half_read(&self) -> Option<(&InputFile, u64)> {
+        let (file, state) = &self.files[*self.half_read.first()?];
+        Some((file, state.as_ref()?.cursor.line - 1))
+    }
 }
 
 /// May add to the `files`: a log that was rotated out of its path can still have unread rows. Those
@@ -28,13 +39,32 @@ pub(super) struct Recognized {
 pub(super) fn recognize(
     table: &Table,
     model: Option<&InputFile>,
-    mut files: Vec<InputFile>,
+    files: Vec<InputFile>,
     stored: &[FileState],
     rules: Rules,
 ) -> Result<Recognized, Error> {
+    let recognized = match_files(table, model, files, stored, rules.is_by_files())?;
+    match recognized.half_read() {
+        Some((file, line)) => Err(file.error(format!(
+            "line {line} was only half written when the checkpoint read it as a row, which can no \
+             longer be taken back; cut the file back to where it ended and put the rows after that \
+             line in a new file, or start a new checkpoint with --follow, which waits for a line's end"
+        ))),
+        None => Ok(recognized),
+    }
+}
+
+/// As [`recognize`], but a [half-read](Recognized::half_read) file is no error.
+pub(super) fn match_files(
+    table: &Table,
+    model: Option<&InputFile>,
+    mut files: Vec<InputFile>,
+    stored: &[FileState],
+    by_name: bool,
+) -> Result<Recognized, Error> {
     if stored.is_empty() {
         let files = files.into_iter().map(|file| (file, None)).collect();
-        return Ok(Recognized { files, gone: Vec::new() });
+        return Ok(Recognized { files, gone: Vec::new(), half_read: Vec::new() });
     }
     let at_path: HashMap<String, usize> =
         files.iter().map(|file| absolute(&file.path)).zip(0..).collect();
@@ -57,7 +87,7 @@ pub(super) fn recognize(
     // Only these can have been rotated since. A log with no rows may be copied and emptied unnoticed.
     let empty = known.iter().flatten().filter(|state| state.cursor.rows == 0);
     let rotatable: Vec<&FileState> = lost.iter().flatten().chain(empty).copied().collect();
-    find_renamed(&files, &mut known, &mut lost, rules.is_by_files())?;
+    find_renamed(&files, &mut known, &mut lost, by_name)?;
     let mut neighbours = Neighbours::new(model, at_path.keys().cloned().collect());
 
     let (mut gone, mut short_copies) = (Vec::new(), Vec::new());
@@ -114,17 +144,22 @@ pub(super) fn recognize(
         files.extend(neighbours.take_unseen(state, stored)?);
     }
     known.resize(files.len(), None);
+    let mut half_read = Vec::new();
     let go_on = |(index, (file, state)): (usize, (InputFile, Option<&FileState>))| {
         let Some(state) = state else { return Ok((file, None)) };
         let mut state = match short_copies.contains(&index) {
             true => FileState { identity: Identity::of(&file)?, cursor: at_end(&file, state) },
-            false => resume(&file, state)?,
+            false => resume(&file, state)?.unwrap_or_else(|| {
+                half_read.push(index);
+                state.clone()
+            }),
         };
         state.identity.is_rotated_out = index >= listed && !state.identity.is_archive;
         Ok((file, Some(state)))
     };
     let files = files.into_iter().zip(known).enumerate().map(go_on);
-    Ok(Recognized { files: files.collect::<Result<_, Error>>()?, gone })
+    let files = files.collect::<Result<_, Error>>()?;
+    Ok(Recognized { files, gone, half_read })
 }
 
 fn find_renamed<'a>(
@@ -154,18 +189,23 @@ fn find_renamed<'a>(
                 let Some(FileState { identity, cursor }) = lost[index] else { continue };
                 let old = Path::new(&identity.path);
                 let name = old.file_name();
-                let has_its_name = name == file.path.file_name()
-                    || (file.is_archive() && name == file.path.file_stem());
+                // Under another `date=…`, the same bytes are other rows.
+                let has_its_columns =
+                    folder_columns(old).eq(folder_columns(Path::new(&absolute(&file.path))));
+                let has_its_name = has_its_columns
+                    && (name == file.path.file_name()
+                        || (file.is_archive() && name == file.path.file_stem()));
                 let is_sure = match cursor.rows {
                     0 => identity.is_untouched(file),
                     _ => has_its_name || identity.is_same_node(&file.path),
                 };
-                // Copied away and emptied, or copied or compressed, and deleted.
+                // Copied away and emptied, rotated, compressed, or moved to another disk.
                 let is_likely = !by_name
+                    && has_its_columns
                     && cursor.rows > 0
                     && (old.exists()
                         || is_named_after(&file.path, old)
-                        || file.bytes == identity.content.length
+                        || identity.has_stamp_of(file)
                         || (file.is_archive() && !identity.is_archive));
                 if (is_sure || (is_likely && !needs_sure_sign)) && identity.begins(file)? {
                     *known = lost[index].take();
@@ -177,16 +217,8 @@ fn find_renamed<'a>(
     Ok(())
 }
 
-/// Whether `file` is the copy of a log that was then emptied, made before the last rows that were read.
-pub(super) fn is_short_copy(FileState { identity, cursor }: &FileState, file: &InputFile) -> bool {
-    let old = Path::new(&identity.path);
-    is_named_after(&file.path, old)
-        && file.bytes < identity.content.length
-        && cursor.is_finished
-        && identity.is_same_node(old)
-        && !identity.is_same_node(&file.path)
-        && !file.is_archive()
-        && identity.has_head_of(file)
+fn folder_columns(path: &Path) -> impl Iterator<Item = &OsStr> {
+    path.parent().into_iter().flatten().filter(|name| name.as_encoded_bytes().contains(&b'='))
 }
 
 fn at_end(file: &InputFile, state: &FileState) -> Cursor {
@@ -207,8 +239,9 @@ fn is_next_log(table: &Table, file: &InputFile, old: &FileState) -> Result<bool,
         && (start > old.cursor.clock.now() || (start == END_OF_TIME && file.bytes < HEAD_BYTES)))
 }
 
-/// Reopens a file that has grown, or whose last record need no longer wait.
-fn resume(file: &InputFile, state: &FileState) -> Result<FileState, Error> {
+/// Reopens a file that has grown, or whose last record need no longer wait. `None` if a line that
+/// was read has grown.
+fn resume(file: &InputFile, state: &FileState) -> Result<Option<FileState>, Error> {
     let (identity, mut cursor) = (state.identity.renewed(file)?, state.cursor.clone());
     let has_changed = identity.content != state.identity.content;
     if cursor.is_finished && (has_changed || (cursor.has_tail && !file.may_grow)) {
@@ -221,14 +254,8 @@ fn resume(file: &InputFile, state: &FileState) -> Result<FileState, Error> {
             [b'\r', b'\n'] => Cursor { line: cursor.line - 1, ..cursor }.reopened(),
             [b'\n' | b'\r', _] => cursor.reopened(),
             [_, b'\n' | b'\r'] => Cursor { line: cursor.line - 1, ..cursor }.reopened(),
-            _ => {
-                let line = cursor.line - 1;
-                return Err(file.error(format!(
-                    "line {line} was only half written when the checkpoint read it as a row; \
-                     read a log that is being written with --follow, which waits for a line's end"
-                )));
-            }
+            _ => return Ok(None),
         };
     }
-    Ok(FileState { identity, cursor })
+    Ok(Some(FileState { identity, cursor }))
 }

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use super::InputFile;
 use super::identity::absolute;
 use super::position::FileState;
-use super::recognize::is_short_copy;
 use crate::runtime::Error;
 
 /// The files beside a table's own.
@@ -87,10 +86,26 @@ fn was_read(file: &InputFile, stored: &[FileState]) -> Result<bool, Error> {
     Ok(false)
 }
 
+/// Whether `file` is the copy of a log that was then emptied, made before the last rows that were read.
+pub(super) fn is_short_copy(FileState { identity, cursor }: &FileState, file: &InputFile) -> bool {
+    let old = Path::new(&identity.path);
+    is_named_after(&file.path, old)
+        && file.bytes < identity.content.length
+        && cursor.is_finished
+        && identity.is_same_node(old)
+        && !identity.is_same_node(&file.path)
+        && !file.is_archive()
+        && identity.has_head_of(file)
+}
+
 /// Whether rotation could have made the name `copy` from `original`.
 pub(super) fn is_named_after(copy: &Path, original: &Path) -> bool {
     let stem = original.file_stem().unwrap_or_default().as_encoded_bytes();
-    copy.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(stem))
+    let rest = copy.file_name().and_then(|name| name.as_encoded_bytes().strip_prefix(stem));
+    // `part-10` is not a copy of `part-1`.
+    rest.is_some_and(|rest| {
+        ![stem.last(), rest.first()].iter().all(|it| it.is_some_and(u8::is_ascii_digit))
+    })
 }
 
 /// A file's name without `.gz` or `.zst`, and without the number or date that rotation appends.

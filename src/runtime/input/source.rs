@@ -51,6 +51,11 @@ pub(crate) trait Records: Send + Sync {
     fn lines_before(&self, index: usize) -> u64 {
         self.record(index).0
     }
+
+    /// Whether the file ends within the last record's line, whose writer may not have finished it.
+    fn lacks_ending(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -1,15 +1,20 @@
 //! A table's say in the watermark.
 
-use super::TableSettings;
-use super::position::FileState;
-use crate::time::clock::watermark_at;
-use crate::time::{END_OF_TIME, NO_TIME};
+use super::position::{Cursor, FileState, TableState};
+use super::{Rules, Table, TableSettings};
+use crate::time::clock::{GAP_ROWS, watermark_at};
+use crate::time::{END_OF_TIME, NO_TIME, days};
+
+/// Short files may lie this far apart, as those of a sparse table do.
+const USUAL_GAP_DAYS: i64 = 7;
 
 pub(super) struct TableClock {
     pub name: String,
     pub settings: TableSettings,
     /// The furthest that rows have moved any of its files' clocks.
     pub highest: i64,
+    /// How many rows running have come in short files far ahead of that.
+    pub rows_ahead: u64,
     /// How far its last block moved its file's hold on the watermark.
     pub pace: i64,
     /// Files that were read and are gone.
@@ -24,19 +29,43 @@ pub(super) struct TableClock {
 
 impl TableClock {
     /// `watermark` is the job's, and `now` the wall clock.
-    pub fn new(
-        name: String,
-        settings: TableSettings,
-        highest: i64,
-        watermark: i64,
-        now: i64,
-    ) -> Self {
+    pub fn new(table: &Table, stored: &TableState, watermark: i64, now: i64) -> Self {
+        let (name, settings) = (table.name.clone(), table.settings);
+        let (highest, rows_ahead) = (stored.highest.unwrap_or(NO_TIME), stored.rows_ahead);
         let drifted = match settings.idle_after.and(settings.delay) {
             Some(delay) if watermark != NO_TIME => watermark.saturating_add(delay.as_micros()),
             _ => NO_TIME,
         };
         let (heard, gone) = ((now, highest.max(drifted)), Vec::new());
-        Self { name, settings, highest, pace: 0, gone, has_rows: false, heard, drifted }
+        Self { name, settings, highest, rows_ahead, pace: 0, gone, has_rows: false, heard, drifted }
+    }
+
+    /// Moves up to a file's clock, which `rows` more rows have moved. False if it is not believed: a
+    /// file's clock starts wherever its rows are, so a short file has nothing to expose a wild time.
+    pub fn follow(&mut self, file: &Cursor, rows: u64, rules: Rules) -> bool {
+        let is_believed = !self.doubts(file.clock.now(), rules)
+            || file.rows.max(self.rows_ahead + rows) >= GAP_ROWS as u64;
+        if is_believed {
+            (self.highest, self.rows_ahead) = (self.highest.max(file.clock.now()), 0);
+        } else {
+            self.rows_ahead += rows;
+        }
+        is_believed
+    }
+
+    /// Whether the watermark should wait for the rows of the file that has this `hold` on it.
+    pub fn doubts_hold(&self, hold: i64, rules: Rules) -> bool {
+        self.doubts(hold.saturating_add(self.settings.delay.unwrap_or_default().as_micros()), rules)
+    }
+
+    /// Whether a jump to `time` is suspect, and would make the rows that may yet come late.
+    fn doubts(&self, time: i64, rules: Rules) -> bool {
+        let Some(now) = rules.more_may_come.filter(|_| self.highest != NO_TIME) else {
+            return false;
+        };
+        let jump = time.saturating_sub(self.highest);
+        jump > rules.limits(&self.settings).max_jump
+            && (time > now.as_micros() || jump > days(USUAL_GAP_DAYS).as_micros())
     }
 
     /// Its `idle_after`, if it has been silent that long.

@@ -21,7 +21,8 @@ pub(super) fn take(
     // Bad records go with the piece that reaches them.
     let record = |row| record_of(&parsed, row);
     let first = piece.rows.start.checked_sub(1).map_or(0, |row| record(row) + 1);
-    let end = if piece.is_last { u64::MAX } else { record(piece.rows.end - 1) };
+    let end =
+        if piece.is_last { u64::MAX } else { piece.rows.end.checked_sub(1).map_or(0, record) };
     let bad: Vec<_> =
         parsed.bad.iter().filter(|bad| (first..end).contains(&(bad.index as u64))).collect();
     if let Some(bad) = bad.first().filter(|_| !table.settings.skip_bad_rows) {

@@ -14,12 +14,24 @@ pub(crate) struct Journal {
     writer: Option<BufWriter<File>>,
     length: u64,
     committed: Fingerprint,
+    is_private: bool,
 }
 
 impl Journal {
     /// Goes on after what `state` holds. The first write drops whatever follows that.
     pub fn new(path: PathBuf, state: &OutputState) -> Self {
-        Self { path, writer: None, length: state.content.length, committed: state.content }
+        Self {
+            path,
+            writer: None,
+            length: state.content.length,
+            committed: state.content,
+            is_private: false,
+        }
+    }
+
+    /// Only its owner may read the file, if it is new.
+    pub fn private(self) -> Self {
+        Self { is_private: true, ..self }
     }
 
     /// Whether the file at `path` starts with the rows that `state` has committed.
@@ -58,7 +70,12 @@ impl Journal {
             unopened => {
                 fs::create_dir_all(self.path.parent().unwrap_or(Path::new("")))?;
                 let file = if self.length == 0 {
-                    File::create(&self.path)
+                    let mut options = File::options();
+                    #[cfg(unix)]
+                    if self.is_private {
+                        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+                    }
+                    options.write(true).create(true).truncate(true).open(&self.path)
                 } else {
                     Self::cut(&self.path, self.length)
                 };

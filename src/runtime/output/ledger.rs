@@ -18,9 +18,9 @@ use super::{Formatted, Output, OutputState, Writing};
 use crate::runtime::board::{Board, lock};
 use crate::runtime::checkpoint::{Folder, Manifest, StoredOperator};
 use crate::runtime::cluster::Peers;
-use crate::runtime::input::{BatchEnd, InputState, Table};
+use crate::runtime::input::{BatchEnd, InputState, Table, should_reread};
 use crate::runtime::stopwatch::Stopwatch;
-use crate::runtime::{Error, Job, Place, Summary};
+use crate::runtime::{Batching, Error, Job, Place, Summary};
 use crate::state::Shard;
 use crate::time::END_OF_TIME;
 
@@ -126,6 +126,7 @@ impl<'job> Ledger<'job> {
                     folder.display()
                 ))
             })?;
+            manifest = self.commit_to_go_on_from(manifest, tables)?;
         }
         let outputs = self.outputs.iter().enumerate();
         let states = outputs.map(|(number, output)| {
@@ -138,6 +139,31 @@ impl<'job> Ledger<'job> {
             self.job.overwrite,
         )?;
         Ok(manifest)
+    }
+
+    /// The `last`, or the one before it if a row was read from a line that has since grown.
+    fn commit_to_go_on_from(&self, last: Manifest, tables: &[Table]) -> Result<Manifest, Error> {
+        let Some(earlier) = last.fallback.as_deref() else { return Ok(last) };
+        // With `keep_open`, part files may have been taken away for good.
+        let can_give_back = |Output { sink, .. }: &Output| {
+            sink.is_one_file() || (sink.path().is_some() && !self.job.keep_open)
+        };
+        let has_moved = |(then, now): (&OutputState, &OutputState)| {
+            Path::new(&then.path) != Path::new(&now.path)
+        };
+        let by_name = matches!(self.job.batching, Batching::Files(_));
+        if !self.outputs.iter().all(can_give_back)
+            || earlier.outputs.iter().zip(&last.outputs).any(has_moved)
+            || !should_reread(tables, &last.input, &earlier.input, by_name)?
+        {
+            return Ok(last);
+        }
+        let mut earlier = Manifest { lateness: last.lateness, ..earlier.clone() };
+        earlier.input.put_off_again();
+        for (output, last) in earlier.outputs.iter_mut().zip(&last.outputs) {
+            (output.closed, output.provisional_rows) = (last.closed, last.provisional_rows.max(1));
+        }
+        Ok(earlier)
     }
 
     fn writing(&self, manifest: &Manifest) -> Writing {
@@ -158,7 +184,7 @@ impl<'job> Ledger<'job> {
             // First, so that a crash from here on finds the outputs to be its own.
             folder.commit(&self.manifest)?;
             for (output, state) in self.outputs.iter().zip(&self.manifest.outputs) {
-                output.sink.rewind(state, writing)?;
+                output.sink.rewind(state)?;
             }
             self.rejects_place.rewind(&self.manifest.rejects)?;
         }
@@ -271,12 +297,11 @@ impl<'job> Ledger<'job> {
             shards: self.board.take_saved(),
         })?;
         self.record(shares, cut);
-        match &mut self.folder {
-            Some(folder) => folder.commit(&self.manifest)?,
-            None if self.peers.is_first() && !self.has_published => {
-                self.outputs.iter().try_for_each(|output| output.sink.clear_earlier_run())?
-            }
-            None => {}
+        if self.peers.is_first() && !self.has_published {
+            self.outputs.iter().try_for_each(|output| output.sink.clear_earlier_run())?;
+        }
+        if let Some(folder) = &mut self.folder {
+            folder.commit(&self.manifest)?;
         }
         self.peers.gather(())?;
         self.has_published = true;
@@ -285,6 +310,12 @@ impl<'job> Ledger<'job> {
 
     fn record(&mut self, shares: Vec<Share>, cut: Option<(u64, &InputState)>) {
         let manifest = &mut self.manifest;
+        if let Some((_, input)) = cut {
+            manifest.fallback = None;
+            if !input.open_lines().is_subset(&manifest.input.open_lines()) {
+                manifest.fallback = Some(Box::new(manifest.clone()));
+            }
+        }
         for (number, state) in manifest.outputs.iter_mut().enumerate() {
             let joined = shares
                 .iter()

@@ -9,7 +9,8 @@ mod tally;
 
 pub(crate) use journal::Journal;
 pub(super) use ledger::Ledger;
-pub(super) use paths::resolve;
+pub(super) use paths::own_output;
+pub(crate) use paths::resolve;
 pub use rejects::{Reason, Reject};
 pub(crate) use sink::{Formatted, OutputState, Sink, Writing};
 pub(super) use sink::{Output, Tray};

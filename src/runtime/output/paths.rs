@@ -17,6 +17,13 @@ pub(super) fn check(
     let others = rejects.iter().chain(&job.progress).chain(&job.checkpoint).chain(&job.reserved);
     let written: Vec<_> = outputs.iter().copied().chain(others.map(PathBuf::as_path)).collect();
     check_apart(&inputs, &written)?;
+    for table in tables {
+        let listing = table.files.first().and_then(|file| file.listing.as_ref());
+        let is_listed = |path: &&&Path| listing.is_some_and(|it| it.covers(&resolve(path)));
+        if let Some(path) = written.iter().find(is_listed) {
+            return Err(own_output(path, table));
+        }
+    }
     for path in job.rejects.iter().chain(&job.progress).chain(&job.reserved) {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
         if path.is_dir() || folder.is_some_and(|folder| !folder.is_dir()) {
@@ -27,6 +34,14 @@ pub(super) fn check(
         }
     }
     job.reserved.iter().try_for_each(|path| check_reserved(job, path, outputs))
+}
+
+pub(crate) fn own_output(path: &Path, table: &Table) -> Error {
+    Error::Refused(format!(
+        "the job would read its own output {}; write it outside the path of the table {}, or start its name with _",
+        path.display(),
+        table.name
+    ))
 }
 
 /// In the folder of an output or a checkpoint, it could take the name of a file still to come.

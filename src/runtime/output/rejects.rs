@@ -141,7 +141,7 @@ impl RejectsPlace {
     }
 }
 
-/// JSON Lines, made when the first reject comes.
+/// JSON Lines, made when the first reject comes. It is private, as it has columns that no result shows.
 pub(super) struct RejectsFile {
     /// `None` stands for a temporary file that is not yet made.
     journal: Option<Journal>,
@@ -150,7 +150,7 @@ pub(super) struct RejectsFile {
 
 impl RejectsFile {
     pub fn new(path: Option<PathBuf>, state: &OutputState) -> Self {
-        Self { journal: path.map(|path| Journal::new(path, state)), has_grown: false }
+        Self { journal: path.map(|path| Journal::new(path, state).private()), has_grown: false }
     }
 
     /// The file, once this run has written to it.

@@ -20,8 +20,8 @@ pub(crate) trait Sink: Send + 'static {
     /// Refuses to start afresh where that would destroy something.
     fn check_free(&self, writing: Writing) -> Result<(), Error>;
 
-    /// Brings the output back to its last commit. One process calls this, before any opens it.
-    fn rewind(&self, _state: &OutputState, _writing: Writing) -> Result<(), Error> {
+    /// Tidies up after a crash. One process calls this, before any opens it.
+    fn rewind(&self, _state: &OutputState) -> Result<(), Error> {
         Ok(())
     }
 
@@ -43,7 +43,7 @@ pub(crate) trait Sink: Send + 'static {
     /// Readies all that is written for a commit, durably if there is a checkpoint.
     fn prepare(&mut self) -> Result<OutputState, Error>;
 
-    /// Without a checkpoint, one process calls this before any publishes.
+    /// Removes what this run replaces. One process calls this, just before the run's first commit.
     fn clear_earlier_run(&self) -> Result<(), Error> {
         Ok(())
     }

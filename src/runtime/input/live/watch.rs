@@ -16,7 +16,7 @@ use crate::runtime::input::rotation::is_named_after;
 use crate::runtime::input::survey::{TableFiles, first_times, survey};
 use crate::runtime::input::text::unpack;
 use crate::runtime::input::{InputFile, Listing, Rules, Table};
-use crate::runtime::output::resolve;
+use crate::runtime::output::{own_output, resolve};
 
 /// What looks wrong is taken for a copy or a rotation under way, until it has lasted this long.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -137,7 +137,7 @@ impl Watch {
         is_first: bool,
     ) -> Result<TableFiles, Error> {
         let count = listed.len();
-        let Recognized { files, gone } =
+        let Recognized { files, gone, .. } =
             recognize(table, Some(&self.model), listed, stored, rules)?;
         let all_seen: Vec<_> = files.iter().map(|(file, _)| seen(file)).collect();
         let rotated = files[count..].iter().map(|(file, _)| file.path.clone()).collect();
@@ -153,7 +153,7 @@ impl Watch {
                 }
                 Some(_) => true,
                 None => {
-                    self.check_is_not_written(&file.path)?;
+                    self.check_is_not_written(&file.path, table)?;
                     !is_recent
                         || (check_whole(file).is_ok()
                             && !begun.iter().any(|(original, _)| is_copy(file, original))
@@ -168,13 +168,10 @@ impl Watch {
         Ok((surveys, gone))
     }
 
-    fn check_is_not_written(&self, path: &Path) -> Result<(), Error> {
+    fn check_is_not_written(&self, path: &Path, table: &Table) -> Result<(), Error> {
         let resolved = resolve(path);
         if self.written.iter().any(|written| resolved.starts_with(written)) {
-            return Err(Error::Refused(format!(
-                "the job would read its own output {}; write it outside the followed path",
-                path.display()
-            )));
+            return Err(own_output(path, table));
         }
         Ok(())
     }

@@ -7,6 +7,9 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 pub(super) type Stream = Box<dyn Read + Send>;
 
+/// Stands in the text for bytes that are not in the file's encoding. It is not UTF-8, so its row is bad.
+pub(crate) const UNDECODABLE: [u8; 3] = [0xff; 3];
+
 #[derive(Clone, Copy)]
 pub(super) enum Compression {
     Gzip,
@@ -46,7 +49,26 @@ pub(super) fn decode(
 ) -> io::Result<Stream> {
     let mut builder = DecodeReaderBytesBuilder::new();
     builder.encoding(encoding).bom_override(true).utf8_passthru(encoding.is_none());
-    Ok(Box::new(builder.build(unpack(stored)?)))
+    let text = builder.build(unpack(stored)?);
+    // UTF-16, which is never an output encoding, may well hold a U+FFFD of its own.
+    Ok(match encoding.is_some_and(|encoding| encoding.output_encoding() == encoding) {
+        true => Box::new(BufReader::new(Marked(text))),
+        false => Box::new(text),
+    })
+}
+
+/// Marks where a decoder has put U+FFFD. Given a buffer of some size, a decoder splits no character.
+struct Marked<R>(R);
+
+impl<R: Read> Read for Marked<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (count, mut at) = (self.0.read(buffer)?, 0);
+        while let Some(found) = memchr::memmem::find(&buffer[at..count], "\u{fffd}".as_bytes()) {
+            at += found;
+            buffer[at..at + UNDECODABLE.len()].copy_from_slice(&UNDECODABLE);
+        }
+        Ok(count)
+    }
 }
 
 pub(super) fn cut_short() -> io::Error {

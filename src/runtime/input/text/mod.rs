@@ -7,6 +7,7 @@ mod stored;
 
 use std::collections::VecDeque;
 
+pub(crate) use decode::UNDECODABLE;
 pub(super) use decode::unpack;
 pub(super) use decoded::Decoded;
 pub(super) use pipe::Pipe;

@@ -10,7 +10,6 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 
-use self::parquet::ParquetSink;
 pub(crate) use self::parquet::Shelf;
 use self::text::{Encoder, Text};
 use self::values::Values;
@@ -64,7 +63,7 @@ impl ResultOutput<'_> {
     ) {
         let batch_column = self
             .batch_column
-            .or(job.batch_column(mode, self.destination.is_regular_file()).then_some("_batch"));
+            .or(job.batch_column(mode, self.destination.is_one_file()).then_some("_batch"));
         let extras = batch_column.into_iter().chain(mode.has_retractions().then_some("_diff"));
         let extras = extras.map(|name| Arc::new(Field::new(name, DataType::Int64, false)));
         let fields: Fields = fields.iter().cloned().chain(extras).collect();
@@ -86,9 +85,9 @@ impl ResultOutput<'_> {
                 })
             });
         }
-        let sink = ParquetSink::new(destination, &fields, self.shelf.clone(), self.threads);
+        let sink = parquet::sink(destination, &fields, self.shelf.clone(), self.threads);
         let (schema, shelf) = (Arc::new(Schema::new(fields)), self.shelf.clone());
-        job.add_output(results, Box::new(sink), (Vec::new(), shape, mode), move |block, batch| {
+        job.add_output(results, sink, (Vec::new(), shape, mode), move |block, batch| {
             let extras = (extras(block, batch).into_iter())
                 .map(|value| Arc::new(Int64Array::from_value(value, block.len())) as ArrayRef);
             let columns = block.rows.columns().iter().cloned().chain(extras);

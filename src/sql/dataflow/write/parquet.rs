@@ -6,7 +6,6 @@
 use std::collections::HashMap;
 use std::io::IsTerminal;
 use std::panic::resume_unwind;
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
@@ -22,8 +21,8 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 
 use super::map_leaves;
-use crate::io::{Destination, PART_BYTES};
-use crate::runtime::{Block, Error, Formatted, OutputState, Sink, Writing, lock};
+use crate::io::{Destination, Encoded, Encoding, PART_BYTES};
+use crate::runtime::{Block, Error, Formatted, Sink, Writing, lock};
 
 /// A row group ends with the batch that brings it to either of these.
 const GROUP_ROWS: usize = 1 << 19;
@@ -62,13 +61,12 @@ impl Shelf {
     }
 }
 
-pub(super) struct ParquetSink {
+struct RowGroups {
     destination: Destination,
-    bytes: Box<dyn Sink>,
     schema: SchemaRef,
     shelf: Shelf,
     threads: usize,
-    /// The file that is begun. Its buffer is emptied into `bytes` after each row group.
+    /// The file that is begun. Its buffer is written out after each row group.
     file: Option<SerializedFileWriter<Vec<u8>>>,
     /// The rows of the next row group, and the batch of the first of them.
     waiting: Vec<RecordBatch>,
@@ -80,21 +78,27 @@ fn unwritable(error: ParquetError) -> Error {
     Error::BadResult(format!("cannot write Parquet: {error}"))
 }
 
-impl ParquetSink {
-    pub fn new(destination: Destination, fields: &Fields, shelf: Shelf, threads: usize) -> Self {
-        Self {
-            bytes: destination.clone().into_sink("parquet"),
-            destination,
-            schema: Arc::new(Schema::new(fields.clone())),
-            shelf,
-            threads,
-            file: None,
-            waiting: Vec::new(),
-            waiting_size: (0, 0),
-            first_batch: 0,
-        }
-    }
+pub(super) fn sink(
+    destination: Destination,
+    fields: &Fields,
+    shelf: Shelf,
+    threads: usize,
+) -> Box<dyn Sink> {
+    let out = destination.clone().into_sink("parquet");
+    let encoding = RowGroups {
+        destination,
+        schema: Arc::new(Schema::new(fields.clone())),
+        shelf,
+        threads,
+        file: None,
+        waiting: Vec::new(),
+        waiting_size: (0, 0),
+        first_batch: 0,
+    };
+    Box::new(Encoded { encoding, out })
+}
 
+impl RowGroups {
     fn begin_file(&self) -> ParquetResult<SerializedFileWriter<Vec<u8>>> {
         let in_utc = map_leaves(self.schema.fields(), &mut |leaf| match leaf {
             DataType::Timestamp(unit, _) => DataType::Timestamp(*unit, Some("UTC".into())),
@@ -107,12 +111,12 @@ impl ParquetSink {
     }
 
     /// Writes the waiting rows, and ends the file if that is asked for or a part is full.
-    fn flush(&mut self, ends_file: bool) -> Result<(), Error> {
+    fn flush(&mut self, out: &mut dyn Sink, ends_file: bool) -> Result<(), Error> {
         if self.waiting.is_empty() && self.file.is_none() {
             return Ok(());
         }
         let bytes = self.encode(ends_file).map_err(unwritable)?;
-        self.bytes.write(self.first_batch, &[], &[&bytes])
+        out.write(self.first_batch, &[], &[&bytes])
     }
 
     fn encode(&mut self, ends_file: bool) -> ParquetResult<Vec<u8>> {
@@ -176,16 +180,8 @@ fn encode_columns(
     chunks.into_iter().map(|(_, chunk)| chunk).collect()
 }
 
-impl Sink for ParquetSink {
-    fn path(&self) -> Option<&Path> {
-        self.bytes.path()
-    }
-
-    fn continues(&self, state: &OutputState) -> Result<bool, Error> {
-        Ok(matches!(self.destination, Destination::Folder(_)) && self.bytes.continues(state)?)
-    }
-
-    fn check_free(&self, writing: Writing) -> Result<(), Error> {
+impl Encoding for RowGroups {
+    fn check(&self, writing: Writing) -> Result<(), Error> {
         let names: Vec<_> = self.schema.fields().iter().map(|field| field.name()).collect();
         let repeated = (1..names.len()).find(|&at| names[..at].contains(&names[at]));
         Err(Error::Refused(match (&self.destination, repeated) {
@@ -199,19 +195,17 @@ impl Sink for ParquetSink {
             (Destination::Stdout, _) if std::io::stdout().is_terminal() => {
                 "Parquet is not for a terminal; pass --output".to_owned()
             }
-            _ => return self.bytes.check_free(writing),
+            _ => return Ok(()),
         }))
     }
 
-    fn rewind(&self, state: &OutputState, writing: Writing) -> Result<(), Error> {
-        self.bytes.rewind(state, writing)
-    }
-
-    fn open(&mut self, state: &OutputState, writing: Writing) -> Result<(), Error> {
-        self.bytes.open(state, writing)
-    }
-
-    fn write(&mut self, batch: u64, _: &[u8], tickets: &[&[u8]]) -> Result<(), Error> {
+    fn write(
+        &mut self,
+        out: &mut dyn Sink,
+        batch: u64,
+        _: &[u8],
+        tickets: &[&[u8]],
+    ) -> Result<(), Error> {
         if self.waiting.is_empty() {
             self.first_batch = batch;
         }
@@ -222,33 +216,16 @@ impl Sink for ParquetSink {
         (*count, *bytes) = (*count + rows.num_rows(), *bytes + rows.get_array_memory_size());
         let is_full = *count >= GROUP_ROWS || *bytes >= GROUP_BYTES;
         self.waiting.push(rows);
-        if is_full { self.flush(false) } else { Ok(()) }
+        if is_full { self.flush(out, false) } else { Ok(()) }
     }
 
-    fn finish(&mut self, _: &[u8]) -> Result<(), Error> {
-        self.flush(true)?;
+    fn prepare(&mut self, out: &mut dyn Sink) -> Result<(), Error> {
+        self.flush(out, true)
+    }
+
+    fn finish(&mut self, out: &mut dyn Sink, _: &[u8]) -> Result<(), Error> {
+        self.flush(out, true)?;
         let without_rows = self.begin_file().and_then(SerializedFileWriter::into_inner);
-        self.bytes.finish(&without_rows.map_err(unwritable)?)
-    }
-
-    fn prepare(&mut self) -> Result<OutputState, Error> {
-        self.flush(true)?;
-        self.bytes.prepare()
-    }
-
-    fn holds_rows_back(&self) -> bool {
-        self.bytes.holds_rows_back()
-    }
-
-    fn clear_earlier_run(&self) -> Result<(), Error> {
-        self.bytes.clear_earlier_run()
-    }
-
-    fn publish(&mut self) -> Result<(), Error> {
-        self.bytes.publish()
-    }
-
-    fn is_one_file(&self) -> bool {
-        self.bytes.is_one_file()
+        out.finish(&without_rows.map_err(unwritable)?)
     }
 }

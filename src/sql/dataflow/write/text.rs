@@ -9,7 +9,7 @@ use arrow::datatypes::{Field, Fields};
 
 use super::values::{Short, Values, write_text};
 use crate::io::Destination;
-use crate::io::table::{CELL_END, RIGHT_ALIGNED, TableSink};
+use crate::io::table::{self, CELL_END, RIGHT_ALIGNED};
 use crate::runtime::Sink;
 
 /// Rows are formatted this many at a time: column by column, then pieced together.
@@ -47,7 +47,7 @@ impl Encoder {
 
     pub fn sink(&self, destination: Destination) -> Box<dyn Sink> {
         match self.format {
-            Text::Table => Box::new(TableSink::new(destination.into_sink("txt"))),
+            Text::Table => table::sink(destination),
             Text::Csv => destination.into_sink("csv"),
             Text::Json => destination.into_sink("jsonl"),
         }

@@ -5,9 +5,8 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use arrow::datatypes::Fields;
 
-use super::parquet::ParquetSink;
 use super::text::Encoder;
-use super::{Format, Shelf};
+use super::{Format, Shelf, parquet};
 use crate::io::Destination;
 use crate::runtime::{Error, OutputState, Sink, Writing};
 
@@ -28,7 +27,7 @@ impl RowWriter {
             (format.text().map(|text| Encoder::new(text, fields.clone())), Shelf::default());
         let mut sink = match &encoder {
             Some(encoder) => encoder.sink(destination),
-            None => Box::new(ParquetSink::new(destination, fields, shelf.clone(), 1)),
+            None => parquet::sink(destination, fields, shelf.clone(), 1),
         };
         sink.check_free(Writing::default())?;
         sink.open(&OutputState::default(), Writing::default())?;
