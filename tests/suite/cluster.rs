@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 
 use crate::kinds::{KINDS, NAMES, TABLES, messy_log};
-use crate::support::{Outcome, Scratch, gzip, sorted_lines, wait_until};
+use crate::support::{Outcome, Scratch, gzip, json_lines, log, sorted_lines, wait_until};
 
 struct Processes<'a> {
     scratch: &'a Scratch,
@@ -101,6 +101,19 @@ fn processes_share_out_archives() {
     }
     Processes::start(&scratch, 2, &format!("{flags} --workers 2")).succeed();
     assert_same_as_alone(&scratch);
+}
+
+#[test]
+fn processes_read_a_half_written_line_again_and_share_a_progress_file() {
+    let (scratch, whole) = (Scratch::with_query("SELECT * FROM events"), log(0..9000));
+    for end in [whole.len() - 2, whole.len()] {
+        scratch.write("in/a.csv", &whole[..end]);
+        Processes::start(&scratch, 2, "--workers 1 --checkpoint state --output out/ --progress p")
+            .succeed();
+    }
+    assert_eq!(scratch.rows("out/"), Vec::from_iter(whole.lines().skip(1)));
+    let lines = json_lines(&scratch.read("p"));
+    assert_eq!(lines.iter().map(|line| line["input_rows"].as_u64().unwrap()).sum::<u64>(), 9001);
 }
 
 #[test]

@@ -49,24 +49,21 @@ pub(super) struct Tally<'job> {
 }
 
 impl<'job> Tally<'job> {
-    /// A resumed run adds to its progress file.
+    /// A resumed run adds to its progress file, and so do the processes of a cluster that share one.
     pub fn new(
         job: &'job Job,
         resumed_from: Option<u64>,
         earlier: Lateness,
     ) -> Result<Self, Error> {
         let open = |path| {
-            let (mut options, is_resumed) = (File::options(), resumed_from.is_some());
-            options
-                .write(true)
-                .create(true)
-                .append(is_resumed)
-                .truncate(!is_resumed)
-                .open(path)
-                .map_err(Error::io(path))
+            let file = File::options().create(true).append(true).open(path)?;
+            if resumed_from.is_none() && file.metadata()?.is_file() {
+                file.set_len(0)?;
+            }
+            Ok(file)
         };
         let (progress, summary) = (
-            job.progress.as_ref().map(open).transpose()?,
+            job.progress.as_ref().map(|path| open(path).map_err(Error::io(path))).transpose()?,
             Summary { resumed_from, ..Summary::default() },
         );
         Ok(Self {
