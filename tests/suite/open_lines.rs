@@ -50,6 +50,15 @@ fn lines_of_several_logs_are_read_again_through_rotation_and_deletion() {
 }
 
 #[test]
+fn a_line_may_stay_half_written_while_other_logs_go_on() {
+    let scratch = Scratch::with_query(SUMS);
+    scratch.write("in/a.csv", half_written(0..100)).run(NIGHTLY).succeeds();
+    scratch.write("in/b.csv", log(100..130)).run(NIGHTLY).succeeds().says("\n30 rows read");
+    scratch.write("in/a.csv", log(0..100)).run(NIGHTLY).succeeds();
+    assert_eq!(scratch.rows("out.csv"), sums(0..130));
+}
+
+#[test]
 fn a_half_written_line_that_was_skipped_leaves_the_rejects() {
     let scratch = Scratch::new();
     scratch.write("job.sql", EVENTS.replace("'in'", "'in', on_error = 'skip'") + SUMS);

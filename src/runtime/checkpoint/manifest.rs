@@ -32,7 +32,7 @@ pub(crate) struct Manifest {
     pub lateness: Lateness,
     /// The job's SQL and mode, which say how to show its state.
     pub sql: Option<SqlText>,
-    /// The commit before, if this one has read a last line that had no ending and may yet grow.
+    /// The commit before the latest that read a line with no ending, while that line may yet grow.
     #[serde(default)]
     pub fallback: Option<Box<Manifest>>,
 }

@@ -30,6 +30,14 @@ impl InputState {
         finished.filter_map(|file| Some((file.identity.head, file.cursor.open_line?))).collect()
     }
 
+    /// Whether such a line is in a file that the watermark has not left behind.
+    pub fn has_timely_open_line(&self) -> bool {
+        let mut cursors =
+            self.tables.values().flat_map(|table| &table.files).map(|file| &file.cursor);
+        cursors
+            .any(|cursor| cursor.open_line.is_some() && Some(cursor.clock.now()) >= self.watermark)
+    }
+
     /// Makes the last lines that were put off wait once more, as their files' writers are at work.
     pub fn put_off_again(&mut self) {
         let files = self.tables.values_mut().flat_map(|table| &mut table.files);

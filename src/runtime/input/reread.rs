@@ -1,4 +1,4 @@
-//! Decides whether a run goes back one commit, to read a line again that was only half written.
+//! Decides whether a run goes back to an earlier commit, to read a line again that was only half written.
 
 use std::collections::HashSet;
 

@@ -141,7 +141,7 @@ impl<'job> Ledger<'job> {
         Ok(manifest)
     }
 
-    /// The `last`, or the one before it if a row was read from a line that has since grown.
+    /// The `last`, or its fallback if a row was read from a line that has since grown.
     fn commit_to_go_on_from(&self, last: Manifest, tables: &[Table]) -> Result<Manifest, Error> {
         let Some(earlier) = last.fallback.as_deref() else { return Ok(last) };
         // With `keep_open`, part files may have been taken away for good.
@@ -311,10 +311,9 @@ impl<'job> Ledger<'job> {
     fn record(&mut self, shares: Vec<Share>, cut: Option<(u64, &InputState)>) {
         let manifest = &mut self.manifest;
         if let Some((_, input)) = cut {
-            manifest.fallback = None;
-            if !input.open_lines().is_subset(&manifest.input.open_lines()) {
-                manifest.fallback = Some(Box::new(manifest.clone()));
-            }
+            let kept = manifest.fallback.take().filter(|_| input.has_timely_open_line());
+            let is_known = input.open_lines().is_subset(&manifest.input.open_lines());
+            manifest.fallback = if is_known { kept } else { Some(Box::new(manifest.clone())) };
         }
         for (number, state) in manifest.outputs.iter_mut().enumerate() {
             let joined = shares
