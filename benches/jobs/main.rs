@@ -72,6 +72,8 @@ enum Child {
 }
 
 fn main() -> Result<()> {
+    // As the command does.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 10_000);
     let Arguments { suites, rows, keys, repeat, only, duckdb, folder, child, .. } =
         Arguments::parse();
     if let Some(Child::Library(job)) = child {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::identity::Identity;
 use super::live::{LONGEST_WAIT, Live, Next, Occasion};
+use super::mail::Mail;
 use super::pace::{Pace, Scheduled};
 use super::plan::{BlockId, Digest, Piece, Rules, Step};
 use super::planner::Planner;
@@ -80,7 +81,8 @@ pub(super) struct Queue {
     live: Option<Live>,
     pace: Option<Pace>,
     /// Rows that wait for their turn on the schedule.
-    early: Option<Task>,
+    early: Option<(Piece, Task)>,
+    mail: Mail<Task>,
     pub parsed: HashMap<BlockId, AnyParsed>,
     parsing: HashSet<BlockId>,
     /// Blocks that gave an error when read ahead. They are left until they are needed.
@@ -154,6 +156,7 @@ impl<'job> Feed<'job> {
             live,
             pace: job.rate.map(Pace::new),
             early: None,
+            mail: Mail::new(),
             parsed: HashMap::new(),
             parsing: HashSet::new(),
             unguessable: HashSet::new(),
@@ -197,7 +200,9 @@ impl<'job> Feed<'job> {
     /// What a worker that is filling `batch` should do next.
     pub fn task(&self, batch: u64) -> Result<Task, Error> {
         let queue = &mut *lock(&self.queue);
-        if let Some(end) = queue.ended.as_ref().filter(|end| end.batch == batch) {
+        if let Some(task) = queue.mail.collect() {
+            return Ok(task);
+        } else if let Some(end) = queue.ended.as_ref().filter(|end| end.batch == batch) {
             return Ok(Task::End(end.clone()));
         }
         self.peers
@@ -210,13 +215,17 @@ impl<'job> Feed<'job> {
                     Task::Wait(_) => Task::Wait(Some(time)),
                     parse => parse,
                 });
-            } else if let Some(task) = queue.early.take() {
-                return Ok(task);
+            } else if let Some((piece, task)) = queue.early.take() {
+                if queue.mail.post(piece.block, piece.is_last, task) {
+                    self.board.wake_all();
+                } else if let Some(task) = queue.mail.collect() {
+                    return Ok(task);
+                }
             }
             let is_stale = queue.live.as_ref().is_some_and(Live::is_stale);
             return match if is_stale { Step::Full } else { Self::step(queue) } {
                 Step::Piece(piece) => {
-                    queue.early = self.hand_out(queue, &piece)?;
+                    queue.early = self.hand_out(queue, &piece)?.map(|task| (piece, task));
                     continue;
                 }
                 Step::Need(block, cut)
@@ -264,6 +273,7 @@ impl<'job> Feed<'job> {
                 (Some((digest, parsed)), _) => {
                     queue.planner.learn(*block, digest);
                     queue.parsed.insert(*block, parsed);
+                    queue.mail.note_parsed_here(*block);
                 }
                 (None, Some(live)) if is_stale => live.note_stale(task.table),
                 (None, _) => _ = queue.unguessable.insert(*block),
@@ -451,6 +461,7 @@ impl Queue {
     /// Drops the blocks that were read ahead and that the planner has no more use for.
     fn forget_unwanted(&mut self) {
         self.parsed.retain(|&block, _| self.planner.knows(block));
+        self.mail.retain(|block| self.planner.knows(block));
         self.unguessable.retain(|&block| self.planner.wants(block));
     }
 }

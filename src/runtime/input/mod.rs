@@ -8,6 +8,7 @@ mod feed;
 mod file;
 mod identity;
 mod live;
+mod mail;
 mod pace;
 mod plan;
 mod planner;

@@ -1,7 +1,6 @@
 //! Writes the values of one Arrow array.
 
 use std::borrow::Cow;
-use std::io::Write;
 
 use arrow::array::{
     Array, AsArray, BooleanArray, Decimal128Array, ListArray, MapArray, StringArray,
@@ -149,7 +148,10 @@ impl<'a> Values<'a> {
             }
             Kind::Timestamps(values, writer) => writer.write(values[row], out),
             Kind::Plain(offsets, data) => {
-                csv::write_field(&data[offsets[row] as usize..offsets[row + 1] as usize], out)
+                match &data[offsets[row] as usize..offsets[row + 1] as usize] {
+                    b"" => csv::write_field(b"", out),
+                    text => out.extend_from_slice(text),
+                }
             }
             Kind::Strings(strings) => write_text(self.format, strings.value(row), out),
             Kind::Doubles(values) => write_float(self.format, values[row], out),
@@ -288,9 +290,14 @@ fn write_float<F: zmij::Float + Into<f64>>(format: Text, value: F, out: &mut Vec
 }
 
 fn write_decimal(value: i128, scale: usize, out: &mut Vec<u8>) {
-    let sign = if value < 0 { "-" } else { "" };
-    // Writing to a vector cannot fail.
-    let _ = write!(out, "{sign}{:0width$}", value.unsigned_abs(), width = scale + 1);
+    let mut buffer = itoa::Buffer::new();
+    let digits = match u64::try_from(value.unsigned_abs()) {
+        Ok(narrow) => buffer.format(narrow),
+        Err(_) => buffer.format(value.unsigned_abs()),
+    };
+    out.extend((value < 0).then_some(b'-'));
+    out.extend(std::iter::repeat_n(b'0', (scale + 1).saturating_sub(digits.len())));
+    out.extend_from_slice(digits.as_bytes());
     if scale > 0 {
         out.insert(out.len() - scale, b'.');
     }
