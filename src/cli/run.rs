@@ -79,7 +79,8 @@ pub struct Run {
     #[arg(long, value_name = "TIME", requires = "checkpoint", value_parser = parse_interval)]
     checkpoint_every: Option<std::time::Duration>,
 
-    /// The address of every process. They share the secret in EBBTIDE_CLUSTER_SECRET.
+    /// The address of every process. They share the secret in EBBTIDE_CLUSTER_SECRET, which needs
+    /// at least 16 characters unless all the addresses are loopback.
     #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',', requires = "process")]
     cluster: Vec<String>,
 
@@ -162,7 +163,9 @@ fn secret() -> Result<Vec<u8>, Failure> {
     let secret = std::env::var_os("EBBTIDE_CLUSTER_SECRET").filter(|secret| !secret.is_empty());
     let missing = || {
         Failure::Refused(
-            "set EBBTIDE_CLUSTER_SECRET to the same long random text for every process".to_owned(),
+            "set EBBTIDE_CLUSTER_SECRET to the same random text for every process; it needs at least \
+             16 characters unless all the addresses are loopback"
+                .to_owned(),
         )
     };
     Ok(secret.ok_or_else(missing)?.into_encoded_bytes())

@@ -16,7 +16,7 @@ pub enum Reason {
     Late,
     /// It could not be read.
     Bad,
-    /// A window needed its event time, which is NULL.
+    /// An operator needed its event time, which is NULL, or its session's gap is NULL or not above zero.
     NoTime,
 }
 
