@@ -240,7 +240,7 @@ where
         rows.map(|((key, &time), (_, state))| match self.fold.finish(state) {
             Ok(result) => Ok((key.clone(), (self.value)(time, result))),
             Err(overflow) => {
-                Err(Error::BadResult(format!("{}: {overflow} for the key {key:?}", self.name)))
+                Err(Error::Overflow(format!("{}: {overflow} for the key {key:?}", self.name)))
             }
         })
         .collect()

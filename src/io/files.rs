@@ -26,7 +26,7 @@ pub(crate) fn list(
     let whole = base.join(path);
     let is_pattern = !whole.exists() && is_pattern(path);
     if !is_pattern && !whole.exists() {
-        return Err(Error::Refused(format!("{}: no such file or folder", whole.display())));
+        return Err(Error::NotFound(whole));
     }
     let location = Location { base: base.to_owned(), path: path.to_owned(), is_pattern, encoding };
     let files = Arc::new(location).files()?;

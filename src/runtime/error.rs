@@ -1,6 +1,6 @@
 //! What can go wrong in a run.
 
-use std::{fmt, io, path::PathBuf};
+use std::{fmt, io, path::PathBuf, time::Duration};
 
 use crate::state::StoreError;
 
@@ -23,9 +23,18 @@ impl fmt::Display for Place {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The job or its settings cannot work. No row was read.
+    /// The job cannot work, or not with these inputs and outputs. No row was read.
     #[error("{0}")]
     Refused(String),
+
+    /// A setting of the [`Job`](crate::Job) or its [`Cluster`](crate::Cluster) is out of range, or
+    /// lacks another that it needs. No row was read.
+    #[error("{0}")]
+    BadSetting(String),
+
+    /// An input's path does not exist. No row was read.
+    #[error("{}: no such file or folder", .0.display())]
+    NotFound(PathBuf),
 
     /// A folder or glob has no files. No row was read.
     #[error("{}: no files to read", .0.display())]
@@ -62,7 +71,12 @@ pub enum Error {
         problem: String,
     },
 
-    /// A result could not be computed or written, as when a sum overflows.
+    /// A group's sum or mean does not fit its type. An expression that overflows on a row of a file
+    /// gives [`BadRow`](Self::BadRow).
+    #[error("{0}")]
+    Overflow(String),
+
+    /// A result could not be computed or written.
     #[error("{0}")]
     BadResult(String),
 
@@ -98,7 +112,7 @@ pub enum Error {
     )]
     Interrupted,
 
-    /// A checkpoint is damaged, in use, or of a newer format.
+    /// A checkpoint is damaged, or of a newer format.
     #[error("{}: {problem}", path.display())]
     Checkpoint {
         /// The file or folder.
@@ -107,7 +121,51 @@ pub enum Error {
         problem: String,
     },
 
-    /// Another process of the cluster failed, went silent, or could not be reached.
+    /// Another run has locked the checkpoint in this folder. The job can run once that has ended.
+    #[error("{}: the checkpoint is in use by another run", .0.display())]
+    CheckpointInUse(PathBuf),
+
+    /// A checkpoint is that of another job, whose state means something else. No row was read.
+    #[error("cannot resume {}: {change}; undo that, or use a new checkpoint", path.display())]
+    CheckpointMismatch {
+        /// The folder.
+        path: PathBuf,
+        /// How the job differs.
+        change: String,
+    },
+
+    /// Another process of the cluster has another build, job or settings. No row was read.
+    #[error("{0}")]
+    PeerMismatch(String),
+
+    /// Another process of the cluster did not join in time.
+    #[error("{peer} did not join in {} seconds", waited.as_secs())]
+    PeerAbsent {
+        /// Its number and address.
+        peer: String,
+        /// How long this one waited.
+        waited: Duration,
+    },
+
+    /// Another process of the cluster died or went silent. With a checkpoint, a new run goes on.
+    #[error("lost {peer}: {how}")]
+    PeerLost {
+        /// Its number and address.
+        peer: String,
+        /// What became of the connection.
+        how: String,
+    },
+
+    /// Another process of the cluster stopped with an error of its own.
+    #[error("{peer} failed: {why}")]
+    PeerFailed {
+        /// Its number and address.
+        peer: String,
+        /// Its error's message.
+        why: String,
+    },
+
+    /// This process could not listen, was turned away, or could not understand another.
     #[error("{0}")]
     Cluster(String),
 
@@ -128,7 +186,16 @@ impl Error {
 
     /// Whether the job was turned down before it ran, as opposed to failing on the way.
     pub fn is_refusal(&self) -> bool {
-        matches!(self, Self::Refused(_) | Self::NoFiles(_) | Self::OutputExists(_))
+        matches!(
+            self,
+            Self::Refused(_)
+                | Self::BadSetting(_)
+                | Self::NotFound(_)
+                | Self::NoFiles(_)
+                | Self::OutputExists(_)
+                | Self::CheckpointMismatch { .. }
+                | Self::PeerMismatch(_)
+        )
     }
 
     /// Whether the reader of the output went away, as `head` does.

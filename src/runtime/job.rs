@@ -165,6 +165,7 @@ impl Job {
     }
 
     /// Refuses any output that would replace this file.
+    #[cfg(feature = "cli")]
     pub(crate) fn protect(mut self, path: impl Into<PathBuf>) -> Self {
         self.protected.push(path.into());
         self
@@ -172,6 +173,7 @@ impl Job {
 
     /// Names a file that the caller will write after the run. The job is refused if that is an input
     /// or an output, or if it exists and may not be [overwritten](Self::overwrite).
+    #[cfg(feature = "cli")]
     pub(crate) fn reserve(mut self, path: impl Into<PathBuf>) -> Self {
         self.reserved.push(path.into());
         self
@@ -310,6 +312,6 @@ impl Job {
         } else {
             return Ok(());
         };
-        Err(Error::Refused(problem))
+        Err(Error::BadSetting(problem))
     }
 }

@@ -156,7 +156,7 @@ impl Run<'_> {
             if let Some(aspect) =
                 (0..ours.len()).find(|&aspect| theirs.get(aspect) != ours.get(aspect))
             {
-                return Err(Error::Refused(format!(
+                return Err(Error::PeerMismatch(format!(
                     "process {process} runs another job: its {} differ",
                     names[aspect]
                 )));

@@ -28,8 +28,6 @@ pub(super) struct Folder {
 impl Folder {
     /// Makes or locks the folder, and checks all that is in it.
     pub fn open(path: &Path) -> Result<(Self, Option<Manifest>), Error> {
-        let problem =
-            |path: PathBuf, problem: &str| Error::Checkpoint { path, problem: problem.to_owned() };
         create_private(path).map_err(Error::io(path))?;
         let names = names_in(path)?;
         let is_ours =
@@ -49,9 +47,7 @@ impl Folder {
             .open(path.join(LOCK))
             .map_err(Error::io(path))?;
         lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => {
-                problem(path.to_owned(), "the checkpoint is in use by another run")
-            }
+            TryLockError::WouldBlock => Error::CheckpointInUse(path.to_owned()),
             TryLockError::Error(source) => Error::Io { path: path.join(LOCK), source },
         })?;
         let folder = Self { path: path.to_owned(), lock };
@@ -59,10 +55,8 @@ impl Folder {
         if manifest.is_none()
             && (folder.has_had_manifest()? || names.iter().any(|name| is_pack(name)))
         {
-            return Err(problem(
-                path.join(MANIFEST),
-                "the checkpoint is damaged: this file is missing",
-            ));
+            let problem = "the checkpoint is damaged: this file is missing".to_owned();
+            return Err(Error::Checkpoint { path: path.join(MANIFEST), problem });
         }
         for piece in manifest.iter().flat_map(Manifest::pieces) {
             piece.bytes(path).map_err(Error::damaged)?;

@@ -35,7 +35,7 @@ struct Hello {
 
 impl Hello {
     fn check(&self, theirs: &Self, name: &str) -> Result<(), Error> {
-        Err(Error::Refused(if self.build != theirs.build {
+        Err(Error::PeerMismatch(if self.build != theirs.build {
             format!(
                 "{name} runs another build (version {}); use one binary for all",
                 theirs.build.0
@@ -93,8 +93,7 @@ pub(super) fn mesh(cluster: &Cluster, job: &Job) -> Result<Vec<Option<(Link, Lin
             break;
         };
         if began.elapsed() > PATIENCE || job.stop.load(Ordering::SeqCst) {
-            let waited = began.elapsed().as_secs();
-            return Err(Error::Cluster(format!("{} did not join in {waited} seconds", name(peer))));
+            return Err(Error::PeerAbsent { peer: name(peer), waited: began.elapsed() });
         }
         // A stranger gets a thread of its own, so that it holds nobody up, and is then dropped.
         while Arc::strong_count(&greetings) <= MOST_GREETINGS
@@ -127,7 +126,7 @@ pub(super) fn mesh(cluster: &Cluster, job: &Job) -> Result<Vec<Option<(Link, Lin
             if theirs.process == *process
                 || links[theirs.process][theirs.channel.min(1)].replace(link).is_some()
             {
-                return Err(Error::Refused(format!(
+                return Err(Error::PeerMismatch(format!(
                     "two processes have the number {}",
                     theirs.process
                 )));

@@ -108,7 +108,7 @@ impl Link {
         };
         // Frees any thread that is still waiting on it.
         let _ = self.shared.socket.shutdown(Shutdown::Both);
-        Error::Cluster(format!("lost {}: {how}", self.name))
+        Error::PeerLost { peer: self.name.clone(), how }
     }
 
     pub fn send_message(&self, message: &[u8]) -> io::Result<()> {

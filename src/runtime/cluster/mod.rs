@@ -49,7 +49,7 @@ impl Cluster {
             .iter()
             .enumerate()
             .find(|(index, address)| addresses[..*index].contains(address));
-        Err(Error::Refused(if process >= addresses.len() {
+        Err(Error::BadSetting(if process >= addresses.len() {
             format!(
                 "there is no process {process} among {} addresses; they count from 0",
                 addresses.len()

@@ -185,7 +185,7 @@ impl Peers {
                 Ok(Some(Message::PleaseStop)) => inbox.stop = true,
                 Ok(Some(Message::Part(part))) => inbox.parts[from].push_back(part),
                 Ok(Some(Message::Failed(why))) => {
-                    self.board.fail(Error::Cluster(format!("{} failed: {why}", link.name)))
+                    self.board.fail(Error::PeerFailed { peer: link.name.clone(), why })
                 }
                 Ok(None) => {}
                 Err(error) => self.board.fail(link.lost(&error)),

@@ -120,12 +120,9 @@ impl<'job> Ledger<'job> {
     fn claim(&self, mut manifest: Manifest, tables: &[Table]) -> Result<Manifest, Error> {
         if let Some(folder) = self.job.checkpoint.as_ref().filter(|_| manifest.batch > 0) {
             let names: Vec<&str> = tables.iter().map(|table| &*table.name).collect();
-            manifest.check_job(&self.board.meanings(), &names).map_err(|change| {
-                Error::Refused(format!(
-                    "cannot resume {}: {change}; undo that, or use a new checkpoint",
-                    folder.display()
-                ))
-            })?;
+            manifest
+                .check_job(&self.board.meanings(), &names)
+                .map_err(|change| Error::CheckpointMismatch { path: folder.clone(), change })?;
             manifest = self.commit_to_go_on_from(manifest, tables)?;
         }
         let outputs = self.outputs.iter().enumerate();

@@ -289,7 +289,7 @@ fn overflow(call: &AggregateCall, group: &[ArrayRef], row: usize) -> Error {
     let group: Vec<_> =
         group.iter().map(|column| super::write::describe_value(column, row)).collect();
     let name = if call.function == AggregateFunction::Sum { "a sum" } else { "an average" };
-    Error::BadResult(format!(
+    Error::Overflow(format!(
         "{name} overflows {} in the group ({}); cast its argument to a wider DECIMAL or to DOUBLE",
         type_name(&call.result),
         group.join(", ")
