@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -66,27 +65,11 @@ impl DryRun {
 pub(super) struct Discard;
 
 impl Sink for Discard {
-    fn path(&self) -> Option<&Path> {
-        None
-    }
-
-    fn continues(&self, _: &OutputState) -> Result<bool, Error> {
-        Ok(false)
-    }
-
-    fn check_free(&self, _: Writing) -> Result<(), Error> {
-        Ok(())
-    }
-
     fn open(&mut self, _: &OutputState, _: Writing) -> Result<(), Error> {
         Ok(())
     }
 
     fn write(&mut self, _: u64, _: &[u8], _: &[&[u8]]) -> Result<(), Error> {
         Ok(())
-    }
-
-    fn prepare(&mut self) -> Result<OutputState, Error> {
-        Ok(OutputState::default())
     }
 }

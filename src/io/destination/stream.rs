@@ -24,18 +24,6 @@ impl StreamSink {
 }
 
 impl Sink for StreamSink {
-    fn path(&self) -> Option<&Path> {
-        None
-    }
-
-    fn continues(&self, _: &OutputState) -> Result<bool, Error> {
-        Ok(false)
-    }
-
-    fn check_free(&self, _: Writing) -> Result<(), Error> {
-        Ok(())
-    }
-
     fn open(&mut self, _: &OutputState, _: Writing) -> Result<(), Error> {
         if let Some(path) = &self.device {
             *self.writer.get_mut() = Box::new(File::create(path).map_err(Error::io(path))?);
@@ -49,9 +37,5 @@ impl Sink for StreamSink {
             header.into_iter().chain(pieces).try_for_each(|piece| self.writer.write_all(piece));
         let name = self.device.as_deref().unwrap_or(Path::new("standard output"));
         written.and_then(|()| self.writer.flush()).map_err(Error::io(name))
-    }
-
-    fn prepare(&mut self) -> Result<OutputState, Error> {
-        Ok(OutputState::default())
     }
 }

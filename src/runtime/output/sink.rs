@@ -10,15 +10,23 @@ use crate::runtime::checkpoint::Fingerprint;
 use crate::runtime::{Block, Error, Origin, Rows};
 
 /// Takes each batch's text in order. Dropping it leaves what was last published as it was.
+///
+/// The defaults are those of a stream, which keeps nothing that a run could go on from.
 pub(crate) trait Sink: Send + 'static {
     /// The file or folder that it writes.
-    fn path(&self) -> Option<&Path>;
+    fn path(&self) -> Option<&Path> {
+        None
+    }
 
     /// Whether this is the output that `state` describes, perhaps moved.
-    fn continues(&self, state: &OutputState) -> Result<bool, Error>;
+    fn continues(&self, _state: &OutputState) -> Result<bool, Error> {
+        Ok(false)
+    }
 
     /// Refuses to start afresh where that would destroy something.
-    fn check_free(&self, writing: Writing) -> Result<(), Error>;
+    fn check_free(&self, _writing: Writing) -> Result<(), Error> {
+        Ok(())
+    }
 
     /// Tidies up after a crash. One process calls this, before any opens it.
     fn rewind(&self, _state: &OutputState) -> Result<(), Error> {
@@ -41,7 +49,9 @@ pub(crate) trait Sink: Send + 'static {
     }
 
     /// Readies all that is written for a commit, durably if there is a checkpoint.
-    fn prepare(&mut self) -> Result<OutputState, Error>;
+    fn prepare(&mut self) -> Result<OutputState, Error> {
+        Ok(OutputState::default())
+    }
 
     /// Removes what this run replaces. One process calls this, just before the run's first commit.
     fn clear_earlier_run(&self) -> Result<(), Error> {
