@@ -1,5 +1,7 @@
 //! A plan as rows for `ebbtide explain`: each operator, the state it holds and when that is freed.
 
+use std::collections::HashSet;
+
 use arrow::datatypes::Schema;
 
 use super::expression::{to_sql, type_name};
@@ -25,12 +27,19 @@ pub struct ExplainRow {
     pub state: String,
     /// When that is freed.
     pub freed: String,
+    /// Whether this is another use of an earlier row's operator, whose inputs are not listed again.
+    pub is_repeat: bool,
 }
 
 pub(crate) fn explain(plan: &Plan) -> Vec<ExplainRow> {
-    let mut rows = Vec::new();
+    let (mut rows, mut seen) = (Vec::new(), HashSet::new());
     let mut pending = vec![(&plan.root, 0)];
     while let Some((node, depth)) = pending.pop() {
+        if let Some(name) = node.operator.name().filter(|name| !seen.insert(*name)) {
+            let detail = "the same operator as above".to_owned();
+            rows.push(ExplainRow { depth, is_repeat: true, ..stateless(name, detail) });
+            continue;
+        }
         rows.push(ExplainRow { depth, ..describe(node, &plan.tables) });
         pending.extend(node.operator.inputs().into_iter().rev().map(|input| (input, depth + 1)));
     }

@@ -115,6 +115,19 @@ pub(crate) enum Operator {
 }
 
 impl Operator {
+    /// The name of one that holds state. Nodes with the same name are uses of one operator.
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Deduplicate(Deduplicate { name, .. })
+            | Self::Aggregate(Aggregate { name, .. })
+            | Self::Sessions(Sessions { name, .. })
+            | Self::Join(Join { name, .. })
+            | Self::Lookup(Lookup { name, .. })
+            | Self::TopN(TopN { name, .. }) => Some(name),
+            _ => None,
+        }
+    }
+
     pub fn inputs(&self) -> Vec<&Node> {
         match self {
             Self::Scan { .. } => Vec::new(),

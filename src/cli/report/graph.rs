@@ -1,5 +1,7 @@
 //! A job's dataflow as a drawing.
 
+use std::collections::HashMap;
+
 use layout::backends::svg::SVGWriter;
 use layout::core::base::Orientation;
 use layout::core::color::Color;
@@ -22,8 +24,12 @@ pub fn graph(operators: &[ExplainRow]) -> Markup {
     let mut graph = VisualGraph::new(Orientation::LeftToRight);
     // From the result down to the operator before this one.
     let mut path = Vec::new();
+    let mut drawn = HashMap::new();
     for operator in operators {
-        let node = graph.add_node(node(operator));
+        if !operator.is_repeat {
+            drawn.insert(&operator.operator, graph.add_node(node(operator)));
+        }
+        let node = drawn[&operator.operator];
         path.truncate(operator.depth);
         if let Some(&consumer) = path.last() {
             let look = StyleAttr::new(Color::new(0x5a66_73ff), 1, None, 0, FONT_SIZE);

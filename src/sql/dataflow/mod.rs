@@ -8,12 +8,14 @@ mod keys;
 mod meaning;
 mod rank;
 mod read;
+#[cfg(feature = "cli")]
 mod show;
 mod sort;
 mod top;
 mod write;
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -24,9 +26,12 @@ use arrow::datatypes::{SchemaRef, TimestampMicrosecondType};
 
 use self::keys::KeyCodec;
 pub(super) use self::read::{TableSource, infer_columns};
+#[cfg(feature = "cli")]
 pub(super) use self::show::stored_rows;
-pub use self::write::{Format, RowWriter, clear_parts};
+pub use self::write::Format;
 pub(super) use self::write::{ResultOutput, Shelf};
+#[cfg(feature = "cli")]
+pub use self::write::{RowWriter, clear_parts};
 use super::plan::{Deduplicate, Node, Operator, Plan, Table};
 use crate::operators::{Deduplication, union};
 use crate::runtime::{Block, Blocks, JobScope, Meaning, Monitor, Rows, map_blocks};
@@ -92,19 +97,31 @@ pub(super) fn render<'scope>(
         job.add_table(Some(source.name()), Arc::clone(source), source.settings())
     };
     let scans = sources.iter().map(|source| source.as_ref().map(read)).collect();
-    Renderer { tables: &plan.tables, scans, monitor: job.monitor() }.node(&plan.root)
+    Renderer { tables: &plan.tables, scans, stateful: HashMap::new(), monitor: job.monitor() }
+        .node(&plan.root)
 }
 
 struct Renderer<'a, 'scope> {
     tables: &'a [Table],
     scans: Vec<Option<Batches<'scope>>>,
+    /// The results of the stateful operators so far, by name.
+    stateful: HashMap<String, Batches<'scope>>,
     monitor: &'a Monitor,
 }
 
 impl<'scope> Renderer<'_, 'scope> {
-    fn node(&self, node: &Node) -> Batches<'scope> {
-        let (monitor, schema) = (self.monitor, Arc::clone(&node.schema));
-        let described = || meaning::of(&node.operator, self.tables);
+    fn node(&mut self, node: &Node) -> Batches<'scope> {
+        let Some(name) = node.operator.name() else { return self.build(node) };
+        if !self.stateful.contains_key(name) {
+            let results = self.build(node);
+            self.stateful.insert(name.to_owned(), results);
+        }
+        self.stateful[name].clone()
+    }
+
+    fn build(&mut self, node: &Node) -> Batches<'scope> {
+        let (monitor, tables, schema) = (self.monitor, self.tables, Arc::clone(&node.schema));
+        let described = || meaning::of(&node.operator, tables);
         match &node.operator {
             Operator::Scan { table } => {
                 self.scans[*table].clone().expect("a scanned table is used")
@@ -178,7 +195,7 @@ impl<'scope> Renderer<'_, 'scope> {
         }
     }
 
-    fn deduplicate(&self, plan: &Deduplicate, meaning: Meaning) -> Batches<'scope> {
+    fn deduplicate(&mut self, plan: &Deduplicate, meaning: Meaning) -> Batches<'scope> {
         fn times_of(column: usize) -> impl Fn(&Block<RecordBatch>) -> Cow<'_, [i64]> {
             move |block| times_in(&block.rows, column)
         }

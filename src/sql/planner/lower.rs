@@ -1,6 +1,7 @@
 //! From bound relations to plan nodes that hold only the columns that the result needs.
 
 use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
@@ -34,11 +35,12 @@ pub fn lower(
         table.watermark.iter().filter(|w| !w.follows_wall_clock).map(|w| w.column).collect()
     });
     let (scanned, used) = (scanned.collect(), vec![false; tables.len()]);
-    let mut lowering = Lowering { scanned, used, names: HashMap::new(), mode };
+    let mut lowering = Lowering { scanned, used, mode, ..Lowering::default() };
     let everything = (0..result.columns.len()).collect();
-    // All scans of a table share one schema, which is known only after every scan has been seen.
+    // All uses of a table or a stateful step share one schema, known only after all have been seen.
     lowering.lower(result, &everything)?;
     lowering.names.clear();
+    lowering.shared.values_mut().for_each(|shared| shared.lowered = None);
     let root = lowering.exactly(result, &everything)?.node;
     let tables = tables.iter().zip(&lowering.scanned).zip(lowering.used);
     let tables = tables.map(|((table, scanned), used)| lower_table(table, scanned, used));
@@ -62,14 +64,25 @@ fn lower_table(table: &DeclaredTable, scanned: &Columns, used: bool) -> Result<T
     })
 }
 
+#[derive(Default)]
 struct Lowering {
     /// For each table, the columns that some scan needs.
     scanned: Vec<Columns>,
     used: Vec<bool>,
+    /// The stateful steps, by their identity and the mode in which they are wanted.
+    shared: HashMap<(*const Step, Mode), Shared>,
     /// How many stateful operators of each kind there are so far.
     names: HashMap<&'static str, usize>,
     /// That of the step being lowered.
     mode: Mode,
+}
+
+/// A stateful step, which runs once for all uses of the view that it is in.
+#[derive(Default)]
+struct Shared {
+    /// The columns that some use needs.
+    wanted: Columns,
+    lowered: Option<(Operator, Columns)>,
 }
 
 /// A node, and which columns of its relation it gives.
@@ -81,6 +94,7 @@ struct Lowered {
 impl Lowering {
     /// Gives at least the `wanted` columns.
     fn lower(&mut self, relation: &Relation, wanted: &Columns) -> Result<Lowered> {
+        let width = relation.columns.len();
         let (operator, columns) = match &*relation.step {
             Step::Scan { table } => {
                 self.used[*table] = true;
@@ -101,10 +115,16 @@ impl Lowering {
                 let inputs = inputs.iter().map(|input| Ok(self.exactly(input, wanted)?.node));
                 (Operator::Union { inputs: inputs.collect::<Result<_>>()? }, wanted.clone())
             }
-            Step::Deduplicate(step) => self.deduplicate(step, wanted)?,
-            Step::Aggregate(step) => self.aggregate(step, relation.columns.len(), wanted)?,
-            Step::Join(step) => self.join(step, wanted)?,
-            Step::TopN(step) => self.top(step, relation.columns.len(), wanted)?,
+            Step::Deduplicate(step) => {
+                self.once(relation, wanted, |this, all| this.deduplicate(step, all))?
+            }
+            Step::Aggregate(step) => {
+                self.once(relation, wanted, |this, all| this.aggregate(step, width, all))?
+            }
+            Step::Join(step) => self.once(relation, wanted, |this, all| this.join(step, all))?,
+            Step::TopN(step) => {
+                self.once(relation, wanted, |this, all| this.top(step, width, all))?
+            }
             Step::Now { input, .. } => {
                 let last = input.columns.len();
                 let input = self.lower(input, &wanted.range(..last).copied().collect())?;
@@ -129,6 +149,27 @@ impl Lowering {
     fn exactly(&mut self, relation: &Relation, wanted: &Columns) -> Result<Lowered> {
         let values: Vec<_> = wanted.iter().map(|column| &relation.columns[*column].value).collect();
         project(self.lower(relation, wanted)?, &values, relation, wanted)
+    }
+
+    /// Lowers a stateful step with `lower`, unless an earlier use has all that this one wants.
+    fn once(
+        &mut self,
+        relation: &Relation,
+        wanted: &Columns,
+        lower: impl FnOnce(&mut Self, &Columns) -> Result<(Operator, Columns)>,
+    ) -> Result<(Operator, Columns)> {
+        // Only the results of an aggregate or a ranking depend on the mode.
+        let mode = if relation.is_aggregated { self.mode } else { Mode::Append };
+        let key = (Rc::as_ptr(&relation.step), mode);
+        let shared = self.shared.entry(key).or_default();
+        if let Some(lowered) = shared.lowered.as_ref().filter(|_| wanted.is_subset(&shared.wanted))
+        {
+            return Ok(lowered.clone());
+        }
+        let wanted = wanted | &shared.wanted;
+        let lowered = lower(self, &wanted)?;
+        self.shared.insert(key, Shared { wanted, lowered: Some(lowered.clone()) });
+        Ok(lowered)
     }
 
     /// Lowers the input of a stateful step with `lower`.

@@ -12,7 +12,7 @@ use crate::sql::expression::types::TIMESTAMP;
 use crate::sql::expression::{Built, EventTime, Typed, logic, structure, to_sql};
 use crate::sql::plan::AggregateCall;
 
-/// A view counts each time that it is used, because each use runs it again.
+/// A view counts each time that it is used, because a plan is a tree that spells out each use.
 const MAX_STEPS: usize = 1000;
 const MAX_COLUMNS: usize = 2000;
 
