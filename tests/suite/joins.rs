@@ -6,6 +6,7 @@ use serde_json::json;
 
 use crate::cases::{Case, SECOND, check};
 use crate::model::{Answer, Event, line};
+use crate::support::{Scratch, at, log};
 
 #[derive(Clone, Copy)]
 struct Shape {
@@ -161,4 +162,34 @@ fn a_lookup_keeps_every_row_in_its_batch() {
         });
         (found, expected)
     });
+}
+
+#[test]
+fn a_null_safe_equality_is_a_key_under_which_nulls_match() {
+    for (from, expected) in [
+        ("events b ON a.k <=> b.k", "1,1 1,3 2,2 2,4 3,1 3,3 4,2 4,4"),
+        ("fixed b ON a.k IS NOT DISTINCT FROM b.k AND a.v < b.v", "1,3 2,4"),
+        ("events b ON nullif(a.v, 1) * 0D <=> nullif(b.v, 2) * -0D AND a.v < 3", "1,2 2,1 2,3 2,4"),
+        ("events b ON (a.k, a.t) <=> (b.k, b.t) AND a.v < b.v", "1,3 2,4"),
+        ("events b ON true WHERE (a.k, a.v + 2) = (b.k, b.v)", "1,3 2,4"),
+    ] {
+        let scratch = Scratch::with_query(&format!(
+            "CREATE TABLE fixed (t TIMESTAMP, k STRING, v INT) WITH (path = 'in', static = true);
+             SELECT a.v, b.v AS w FROM events a JOIN {from}"
+        ));
+        scratch.write("in/a.csv", format!("t,k,v\n{0},x,1\n{0},,2\n{0},x,3\n{0},,4\n", at(0)));
+        scratch.run("--workers 2 --output out.csv").succeeds();
+        assert_eq!(scratch.rows("out.csv").join(" "), expected, "{from}");
+        assert!(scratch.ebbtide("explain job.sql").stdout.contains("on xxhash64("), "{from}");
+    }
+}
+
+#[test]
+fn stored_columns_are_named_after_their_side() {
+    let scratch = Scratch::with_query("SELECT a.k FROM events a JOIN events b USING (t, k)");
+    scratch.write("in/a.csv", log(0..1)).run("--checkpoint state --keep-open").succeeds();
+    assert_eq!(
+        scratch.ebbtide("state state --operator join").succeeds().stdout,
+        format!("left.t,left.k,right.t,right.k\n{0},k0,,\n,,{0},k0\n", at(0))
+    );
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 
 use super::keys::{KeyCodec, PackedKeys};
 use super::rank::from_optional_words;
@@ -52,10 +52,7 @@ pub(crate) fn stored_rows(node: &Node, name: &str, checkpoint: &Checkpoint) -> O
         }
         Operator::Join(plan) if plan.name == name => {
             let (left, right) = (&plan.left.input.schema, &plan.right.input.schema);
-            stored
-                .side(0, left, 0, &schema)
-                .chain(stored.side(1, right, left.fields().len(), &schema))
-                .collect()
+            return Some(stored.sides(left, right));
         }
         operator => {
             return operator
@@ -122,6 +119,20 @@ impl Stored<'_> {
             Arc::clone(schema),
             self.entries(0).map(|rows| rows.map(unpack)).collect::<Result<_, _>>()?,
         ))
+    }
+
+    /// Both sides of a join often have the same names, so each column is named after its side.
+    fn sides(&self, left: &Schema, right: &Schema) -> Shown {
+        let fields = [("left", left), ("right", right)].into_iter().flat_map(|(side, schema)| {
+            let named = move |field: &FieldRef| {
+                Field::clone(field).with_name(format!("{side}.{}", field.name()))
+            };
+            schema.fields().iter().map(named)
+        });
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let lefts = self.side(0, left, 0, &schema);
+        let rows = lefts.chain(self.side(1, right, left.fields().len(), &schema));
+        Ok((Arc::clone(&schema), rows.collect::<Result<_, _>>()?))
     }
 
     /// A join's rows of one side, from column `first` of `output`, with NULLs for the other side.

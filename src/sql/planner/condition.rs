@@ -9,10 +9,13 @@ use super::relation::Relation;
 use super::scalar::Binder;
 use crate::sql::expression::{Built, Typed, logic};
 
+/// `<=>`.
+pub const NULL_SAFE: Operator = Operator::IsNotDistinctFrom;
+
 #[derive(Clone)]
 pub struct Condition {
     pub whole: Typed,
-    /// If it is one of `=`, `<`, `<=`, `>` and `>=`.
+    /// If it is one of `=`, `<`, `<=`, `>`, `>=` and `<=>`.
     pub comparison: Option<(Typed, Operator, Typed)>,
     pub span: Span,
 }
@@ -70,16 +73,36 @@ impl Binder<'_> {
                     parts.push(self.comparison(expr, Operator::GtEq, low, part)?);
                     parts.push(self.comparison(expr, Operator::LtEq, high, part)?);
                 }
+                // Spark compares these as structs, in which NULL equals NULL.
+                Expr::BinaryOp {
+                    left,
+                    op: BinaryOperator::Eq | BinaryOperator::Spaceship,
+                    right,
+                } if let (Expr::Tuple(lefts), Expr::Tuple(rights)) = (&**left, &**right)
+                    && lefts.len() == rights.len() =>
+                {
+                    for (left, right) in lefts.iter().zip(rights) {
+                        parts.push(self.comparison(left, NULL_SAFE, right, part)?);
+                    }
+                }
+                Expr::BinaryOp { left, .. } if matches!(**left, Expr::Tuple(_)) => {
+                    parts.push(self.opaque(part)?);
+                }
                 Expr::BinaryOp { left, op, right } if let Some(operator) = ordering(op) => {
                     parts.push(self.comparison(left, operator, right, part)?);
                 }
-                _ => {
-                    let whole = self.bind_condition(part)?;
-                    parts.push(Condition { whole, comparison: None, span: part.span() });
+                Expr::BinaryOp { left, op: BinaryOperator::Spaceship, right }
+                | Expr::IsNotDistinctFrom(left, right) => {
+                    parts.push(self.comparison(left, NULL_SAFE, right, part)?);
                 }
+                _ => parts.push(self.opaque(part)?),
             }
         }
         Ok(parts)
+    }
+
+    fn opaque(&mut self, part: &Expr) -> Result<Condition> {
+        Ok(Condition { whole: self.bind_condition(part)?, comparison: None, span: part.span() })
     }
 
     fn comparison(

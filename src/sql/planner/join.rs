@@ -4,13 +4,13 @@ use datafusion_expr::Operator;
 use datafusion_sql::sqlparser::tokenizer::Span;
 
 use super::aggregate::storable;
-use super::condition::Condition;
+use super::condition::{Condition, NULL_SAFE};
 use super::deduplicate::refuse_mixed;
 use super::error::{Result, refuse};
 use super::join_bounds::TimeBounds;
 use super::relation::{Joining, Output, Relation, Side, Step, Widened};
 use crate::sql::expression::types::is_storable;
-use crate::sql::expression::{Typed, logic, structure, window};
+use crate::sql::expression::{Typed, functions, logic, structure, window};
 
 /// Gives the left input's columns and then the right's, which `conditions` are over.
 pub fn build(
@@ -38,9 +38,20 @@ pub fn build(
     let mut keys = [Vec::new(), Vec::new()];
     let mut rest = Vec::new();
     for condition in conditions {
-        match key_pairs(&condition, width)? {
-            Some(pairs) => (0..2).for_each(|s| keys[s].extend(pairs.iter().map(|p| p[s].clone()))),
-            None => rest.push(condition.whole),
+        let mut pairs = key_pairs(&condition, width)?;
+        let is_null_safe = matches!(condition.comparison, Some((_, NULL_SAFE, _)));
+        if is_null_safe {
+            // A NULL key matches nothing, but a hash is never NULL. The condition tells collisions apart.
+            for key in pairs.iter_mut().flatten().flatten() {
+                *key = functions::call("xxhash64", vec![key.clone()])?;
+            }
+        }
+        if is_null_safe || pairs.is_none() {
+            rest.push(condition.whole);
+        }
+        for [left, right] in pairs.into_iter().flatten() {
+            keys[0].push(left);
+            keys[1].push(right);
         }
     }
 
@@ -103,7 +114,9 @@ fn static_side(inputs: &[Relation; 2], is_outer: [bool; 2], span: Span) -> Resul
 
 /// The left and right values that are equal just when `condition` holds, if there are such.
 fn key_pairs(condition: &Condition, width: usize) -> Result<Option<Vec<[Typed; 2]>>> {
-    let Some((first, Operator::Eq, second)) = &condition.comparison else { return Ok(None) };
+    let Some((first, Operator::Eq | NULL_SAFE, second)) = &condition.comparison else {
+        return Ok(None);
+    };
     let is_left = |value: &Typed| {
         let mut sides = value.columns().map(|column| column < width);
         sides.next().filter(|first| sides.all(|other| other == *first))

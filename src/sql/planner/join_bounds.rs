@@ -3,7 +3,7 @@
 use datafusion_expr::Operator;
 use datafusion_sql::sqlparser::tokenizer::Span;
 
-use super::condition::Condition;
+use super::condition::{Condition, NULL_SAFE};
 use super::error::{Result, refuse};
 use super::relation::Output;
 use crate::sql::expression::{Difference, EventTime, Typed, structure, window};
@@ -93,7 +93,8 @@ impl TimeBounds {
 
     fn of(condition: &Condition, readings: &[Reading]) -> Option<Self> {
         let (left, operator, right) = condition.comparison.as_ref()?;
-        if window::is_window(left) && *operator != Operator::Eq {
+        // Under `<=>` two NULL times match, and no watermark would free them.
+        if *operator == NULL_SAFE || window::is_window(left) && *operator != Operator::Eq {
             return None;
         }
         let difference = Difference::between(left, right)?;

@@ -124,7 +124,7 @@ impl<'a> Binder<'a> {
             Expr::UnaryOp { op, expr } => return self.unary(*op, expr),
             Expr::BinaryOp {
                 left,
-                op: op @ (BinaryOperator::Eq | BinaryOperator::NotEq),
+                op: op @ (BinaryOperator::Eq | BinaryOperator::Spaceship | BinaryOperator::NotEq),
                 right,
             } if let Expr::Tuple(members) = &**left => {
                 let is_equal = self.is_among(members, slice::from_ref(&**right))?;

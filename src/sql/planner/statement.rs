@@ -3,10 +3,11 @@
 use datafusion_sql::sqlparser::ast::{DataType, Expr, Ident, Query};
 use datafusion_sql::sqlparser::keywords::Keyword;
 use datafusion_sql::sqlparser::parser::{IsOptional, Parser, ParserError};
-use datafusion_sql::sqlparser::tokenizer::{Location, Span, Token};
+use datafusion_sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan};
 
 use super::dialect::JobDialect;
 use super::error::{Result, point, refuse};
+use super::table::WATERMARK_EXAMPLE;
 use super::tokens::tokenize;
 
 const MAX_NESTING: usize = 100;
@@ -56,12 +57,27 @@ impl Statement {
 pub fn parse(sql: &str) -> Result<Job> {
     let tokens = tokenize(sql)?;
     let end = tokens.last().map_or(Span::empty(), |last| point(last.span.end));
+    let spark_watermark = spark_watermark(&tokens);
     let parser = Parser::new(&JobDialect).with_recursion_limit(MAX_NESTING);
     let mut parser = parser.with_tokens_with_locations(tokens);
     let mut advice = LAYOUT;
     job(&mut parser, &mut advice)
-        .or_else(|error| syntax_error(&error, parser.peek_token().span, advice))
+        .or_else(|error| match spark_watermark {
+            Some(span) => refuse(
+                span,
+                "WATERMARK … DELAY OF is not supported",
+                format!("declare it among the columns of CREATE TABLE, as in {WATERMARK_EXAMPLE}"),
+            ),
+            None => syntax_error(&error, parser.peek_token().span, advice),
+        })
         .map_err(|error| error.or_at(end))
+}
+
+/// Where Spark's `WATERMARK t DELAY OF INTERVAL …` starts, if the job has one.
+fn spark_watermark(tokens: &[TokenWithSpan]) -> Option<Span> {
+    let is = |found: &TokenWithSpan, name: &str| matches!(&found.token, Token::Word(word) if word.value.eq_ignore_ascii_case(name));
+    let delay = tokens.windows(2).position(|pair| is(&pair[0], "delay") && is(&pair[1], "of"))?;
+    tokens[..delay].iter().rfind(|token| is(token, "watermark")).map(|token| token.span)
 }
 
 /// Keeps `advice` to what would help with a syntax error at the point that it has reached.
