@@ -40,8 +40,6 @@
 //!
 //! `sql` adds the module of that name, and `cli`, the default, adds that and the `ebbtide` command.
 
-// Only SQL and the command use some readers and methods. The full build finds what is truly unused.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
 

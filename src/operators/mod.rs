@@ -1,5 +1,6 @@
 //! The operators, each written once over columns. The library and SQL both build on them.
 
+#[cfg_attr(not(feature = "sql"), expect(dead_code, reason = "partly for SQL alone"))]
 pub(crate) mod accumulators;
 mod combiner;
 mod deduplicate;

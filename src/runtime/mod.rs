@@ -5,6 +5,7 @@ mod block;
 mod board;
 mod checkpoint;
 mod cluster;
+#[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "partly for `ebbtide bench`"))]
 mod dry_run;
 mod error;
 mod input;

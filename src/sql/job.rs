@@ -84,6 +84,7 @@ impl SqlJob {
     ///
     /// Also returns a checksum that the order of the result does not change: the sum of the CRC-32 of
     /// each line of CSV, without the header and the line breaks.
+    #[cfg(feature = "cli")]
     pub(crate) fn dry_run(&self) -> Result<(Summary, u64), Error> {
         let run = Arc::default();
         let summary =

@@ -39,6 +39,7 @@ impl Shard {
     }
 
     /// The live entries, a segment at a time.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "for `ebbtide state`"))]
     pub fn read<K: Keys, V: Column>(
         &self,
         folder: &Path,

@@ -5,7 +5,9 @@ pub(crate) mod clock;
 mod duration;
 #[cfg(feature = "sql")]
 pub(crate) mod fold;
+#[cfg_attr(not(feature = "sql"), expect(dead_code, reason = "partly for SQL alone"))]
 mod format;
+#[cfg_attr(not(feature = "sql"), expect(dead_code, reason = "partly for SQL alone"))]
 mod pattern;
 pub(crate) mod shape;
 mod text;
@@ -14,9 +16,13 @@ mod window;
 
 pub use calendar::{Calendar, calendar};
 pub use duration::{Duration, days, hours, micros, millis, minutes, seconds};
-pub(crate) use format::{TimeFormat, parse_zone};
+#[cfg(any(feature = "sql", test, fuzzing))]
+pub(crate) use format::TimeFormat;
+pub(crate) use format::parse_zone;
 pub(crate) use pattern::Pattern;
-pub(crate) use text::{TimeParser, TimeWriter, local_to_utc, parse_date, parse_offset};
+#[cfg(feature = "sql")]
+pub(crate) use text::parse_date;
+pub(crate) use text::{TimeParser, TimeWriter, local_to_utc, parse_offset};
 pub use timestamp::Timestamp;
 pub use window::{Window, Windows, sliding, tumbling};
 

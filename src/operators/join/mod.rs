@@ -7,7 +7,9 @@ mod streams;
 use std::borrow::Cow;
 
 pub(crate) use self::lookup::{Enrichment, lookup};
-pub(crate) use self::side::{Kept, Side, Standing};
+#[cfg(feature = "cli")]
+pub(crate) use self::side::Standing;
+pub(crate) use self::side::{Kept, Side};
 pub(crate) use self::streams::{Join, Pairing};
 use crate::runtime::{Block, Rows};
 use crate::state::{Column, Keys};

@@ -146,6 +146,7 @@ impl<A: Aggregation> Aggregate<'_, A> {
     }
 
     /// The results so far of the groups that are open in `stored` state.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "for `ebbtide state`"))]
     pub fn open_groups(
         &self,
         stored: impl Iterator<Item = Result<Partials<A>, Error>>,

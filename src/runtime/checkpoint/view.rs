@@ -10,6 +10,7 @@ use crate::time::Timestamp;
 
 /// The last commit in a checkpoint's folder. Reading it takes no lock.
 pub struct Checkpoint {
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "for `ebbtide state`"))]
     pub(crate) folder: PathBuf,
     pub(crate) manifest: Manifest,
 }

@@ -71,6 +71,7 @@ impl InputFile {
     }
 
     /// The extension under any `.gz`, `.zst` or rotation's number, in lower case.
+    #[cfg_attr(not(feature = "sql"), expect(dead_code, reason = "only SQL infers a format"))]
     pub fn format_extension(&self) -> Option<String> {
         let name = self.path.file_name()?.to_str()?.to_ascii_lowercase();
         Some(original_name(&name).rsplit_once('.')?.1.to_owned())

@@ -3,6 +3,7 @@
 //! Any worker parses any block of a file, ahead of need. The [`planner`] then hands out the parsed
 //! rows in an order that depends on the input alone, and says where each batch ends.
 
+#[cfg_attr(not(feature = "sql"), expect(dead_code, reason = "only SQL starts one"))]
 mod disorder;
 mod feed;
 mod file;

@@ -3,6 +3,7 @@
 mod parquet;
 mod text;
 mod values;
+#[cfg(feature = "cli")]
 mod writer;
 
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 pub(crate) use self::parquet::Shelf;
 use self::text::{Encoder, Text};
 use self::values::Values;
+#[cfg(feature = "cli")]
 pub use self::writer::{RowWriter, clear_parts};
 use super::Batches;
 use crate::io::Destination;
