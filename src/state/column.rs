@@ -5,6 +5,8 @@ use std::hash::{Hash, Hasher};
 use differential_dataflow::{Data, Hashable};
 use serde::{Serialize, de::DeserializeOwned};
 
+use crate::cpu::prefetch;
+
 /// A value that can be kept as state and sent between workers.
 pub trait Storable: Clone + Send + Serialize + DeserializeOwned + 'static {}
 
@@ -138,7 +140,7 @@ impl<K: Storable + Data + Hash> Keys for Vec<K> {
 
     #[inline]
     fn prefetch(&self, row: usize) {
-        crate::cpu::prefetch(self.get(row));
+        prefetch(self.get(row));
     }
 }
 
@@ -148,8 +150,11 @@ impl<A: Accumulator> States for Vec<A> {
     }
 
     fn merge_from(&mut self, into: &[u32], other: &Self, from: &[u32]) {
-        for (&into, &from) in into.iter().zip(from) {
-            self[into as usize].merge(&other[from as usize]);
+        /// How many rows ahead a state is fetched.
+        const LEAD: usize = 16;
+        for (at, (&target, &from)) in into.iter().zip(from).enumerate() {
+            prefetch(into.get(at + LEAD).and_then(|&later| self.get(later as usize)));
+            self[target as usize].merge(&other[from as usize]);
         }
     }
 

@@ -41,7 +41,7 @@ impl<T: Ord + Clone> Bag<T> {
     }
 
     pub(crate) fn tally(&self) -> Tally<'_, T> {
-        let mut counts = Cow::Borrowed(&self.counts);
+        let mut counts = Cow::Borrowed(&self.counts[..]);
         if self.tallied < counts.len() {
             consolidate(counts.to_mut());
         }
@@ -68,7 +68,7 @@ impl<T: Storable + Ord> Accumulator for Bag<T> {
 }
 
 /// A bag's distinct values, ascending, with their counts.
-pub(crate) struct Tally<'a, T: Clone>(Cow<'a, Vec<(T, i64)>>);
+pub(crate) struct Tally<'a, T: Clone>(Cow<'a, [(T, i64)]>);
 
 impl<T: Clone> Tally<'_, T> {
     pub fn distinct(&self) -> impl DoubleEndedIterator<Item = &T> + ExactSizeIterator + Clone {
@@ -94,10 +94,22 @@ impl<T: Clone> Tally<'_, T> {
 }
 
 /// The values of the few rows with the least orderings. The earlier row wins a tie.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Best<O, V> {
     limit: usize,
     rows: SmallVec<[(O, u64, V); 1]>,
+}
+
+impl<O: Clone, V: Clone> Clone for Best<O, V> {
+    #[inline]
+    fn clone(&self) -> Self {
+        // Much quicker than the general way, and most groups have one row.
+        let rows = match &self.rows[..] {
+            [only] => SmallVec::from_buf([only.clone()]),
+            rows => SmallVec::from_vec(rows.to_vec()),
+        };
+        Self { limit: self.limit, rows }
+    }
 }
 
 impl<O, V> Default for Best<O, V> {
@@ -135,7 +147,11 @@ impl<O: Ord + Clone, V> Best<O, V> {
 }
 
 impl<O: Storable + Ord, V: Storable> Accumulator for Best<O, V> {
+    #[inline]
     fn merge(&mut self, other: &Self) {
+        if self.rows.is_empty() {
+            return self.clone_from(other);
+        }
         for (ordering, position, value) in &other.rows {
             self.add(other.limit, ordering, *position, || value.clone());
         }
