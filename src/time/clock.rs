@@ -62,6 +62,18 @@ impl Sweep {
     }
 }
 
+/// A few times that move any clock just as all of `times` do, if they lie close together.
+///
+/// Within two gaps' worth of rows any clock has come up to them, and then only the highest counts.
+pub(crate) fn abridge(times: &[i64], limits: Limits) -> Option<Vec<i64>> {
+    let (first, rest) = times.split_at_checked(2 * GAP_ROWS)?;
+    let highest_later = *rest.iter().max()?;
+    let (lowest, highest) = (*times.iter().min()?, highest_later.max(*first.iter().max()?));
+    let is_calm =
+        lowest != NO_TIME && !limits.is_jump(lowest, highest) && highest <= limits.ceiling;
+    is_calm.then(|| [first, &[highest_later]].concat())
+}
+
 /// `R` identifies a row, to report it if it strays.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Clock<R> {
@@ -169,5 +181,31 @@ mod tests {
     fn watermarks_round_down_before_1970_too() {
         assert_eq!(watermark_at(1999, crate::time::micros(1)), 999);
         assert_eq!(watermark_at(-1, crate::time::micros(0)), -1000);
+    }
+
+    #[test]
+    fn abridged_times_move_a_clock_as_all_of_them_do() {
+        let (mut rng, mut abridged_runs) = (StdRng::seed_from_u64(3), 0);
+
+        let [(mut whole, mut whole_strays), (mut short, mut short_strays)] =
+            [(); 2].map(|()| (Clock::before(&[0]), vec![]));
+        for _ in 0..5000 {
+            let (base, spread) =
+                (whole.now() + rng.random_range(-50..400), rng.random_range(1..130));
+            let times = Vec::from_iter(
+                (0..rng.random_range(1..40)).map(|_| base + rng.random_range(0..spread)),
+            );
+            let (sweep, abridged) = (Sweep::of(&times, LIMITS), abridge(&times, LIMITS));
+            whole.read(&times, sweep, LIMITS, drop, |time, ()| whole_strays.push(time));
+            short.read(abridged.as_ref().unwrap_or(&times), sweep, LIMITS, drop, |time, ()| {
+                short_strays.push(time)
+            });
+            assert_eq!(
+                (short.now, &short.ahead, short_strays.len()),
+                (whole.now, &whole.ahead, whole_strays.len())
+            );
+            abridged_runs += abridged.iter().len();
+        }
+        assert!(abridged_runs > 1000 && short_strays == whole_strays);
     }
 }

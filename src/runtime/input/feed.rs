@@ -22,9 +22,9 @@ use crate::runtime::checkpoint::Manifest;
 use crate::runtime::cluster::{Decision, Peers};
 use crate::runtime::output::Ledger;
 use crate::runtime::stopwatch::Stopwatch;
-use crate::runtime::{Block, Error, Job, Place, Stray, WatermarkOverride};
+use crate::runtime::{Batching, Block, Error, Job, Place, Stray, WatermarkOverride};
 use crate::time::Timestamp;
-use crate::time::clock::Sweep;
+use crate::time::clock::{Sweep, abridge};
 
 const STRAYS_SHOWN: usize = 10;
 
@@ -43,6 +43,8 @@ pub(crate) struct Parse {
     block: BlockId,
     cut: Cut,
     is_needed: bool,
+    /// Whether some of its rows have been taken.
+    is_begun: bool,
     table: usize,
     file: InputFile,
     /// That of a followed file, which may be rotated at any moment.
@@ -260,7 +262,7 @@ impl<'job> Feed<'job> {
         let is_stale = task.identity.as_ref().is_some_and(|identity| !identity.is_in_place(file));
         let outcome = match outcome {
             _ if is_stale => None,
-            Ok(parsed) => Some((self.digest(table, file, &parsed), parsed)),
+            Ok(parsed) => Some((self.digest(task, &parsed), parsed)),
             Err(_) if !task.is_needed => None,
             Err(error) => return Err(error),
         };
@@ -412,8 +414,14 @@ impl<'job> Feed<'job> {
         (block.file + number) % self.peers.processes() == self.peers.process()
     }
 
-    fn digest(&self, table: &Table, file: &InputFile, parsed: &AnyParsed) -> Digest {
-        let extent = parsed.extent;
+    fn digest(&self, task: &Parse, parsed: &AnyParsed) -> Digest {
+        let (file, extent) = (&task.file, parsed.extent);
+        let limits = self.rules.limits(&self.tables[task.table].settings);
+        let may_be_split =
+            task.is_begun || extent.is_last || matches!(self.rules.batching, Batching::Rows(_));
+        // Every time would otherwise cross the network.
+        let abridged =
+            (self.peers.processes() > 1 && !may_be_split).then(|| abridge(&parsed.times, limits));
         let has_tail = extent.is_last && file.is_growing() && extent.end < file.text_bytes();
         let is_whole = extent.is_last && !has_tail;
         Digest {
@@ -425,8 +433,8 @@ impl<'job> Feed<'job> {
                 && !file.is_archive(),
             rows: parsed.rows.count(),
             bad_rows: parsed.bad.len(),
-            sweep: Sweep::of(&parsed.times, self.rules.limits(&table.settings)),
-            times: parsed.times.clone(),
+            sweep: Sweep::of(&parsed.times, limits),
+            times: abridged.flatten().unwrap_or_else(|| parsed.times.clone()),
         }
     }
 
@@ -452,10 +460,11 @@ impl Queue {
     }
 
     fn parse_task(&self, block: BlockId, cut: Cut, is_needed: bool) -> Task {
-        let Survey { file, identity, .. } = self.planner.survey(block.file);
+        let Survey { file, identity, cursor, .. } = self.planner.survey(block.file);
+        let is_begun = cursor.begun.is_some() && cursor.block == block.number;
         let identity = identity.as_ref().filter(|_| file.may_grow).cloned();
         let (table, file) = (self.planner.table_of(block.file), file.clone());
-        Task::Parse(Box::new(Parse { block, cut, is_needed, table, file, identity }))
+        Task::Parse(Box::new(Parse { block, cut, is_needed, is_begun, table, file, identity }))
     }
 
     /// Drops the blocks that were read ahead and that the planner has no more use for.

@@ -53,6 +53,7 @@ pub(crate) struct Digest {
     pub has_open_line: bool,
     pub rows: usize,
     pub bad_rows: usize,
+    /// Perhaps [abridged](crate::time::clock::abridge), if the block is sure to be taken whole.
     #[serde(with = "crate::state::words")]
     pub times: Vec<i64>,
     pub sweep: Sweep,

@@ -269,7 +269,11 @@ impl Planner {
         let table = &mut self.tables[*table];
         table.has_rows |= !rows.is_empty();
         let limits = self.rules.limits(&table.settings);
-        let times = digest.times.get(rows.clone()).unwrap_or_default();
+        let times = if is_whole {
+            &digest.times
+        } else {
+            digest.times.get(rows.clone()).unwrap_or_default()
+        };
         let sweep = if is_whole { digest.sweep } else { Sweep::of(times, limits) };
         if let Some(disorder) = &self.disorder {
             lock(disorder).read(cursor.clock.clone(), times, limits);
