@@ -54,6 +54,8 @@ pub(super) struct Held<K, V> {
     /// Marks the entries that have a newer version. Empty if none has.
     pub superseded: Vec<bool>,
     pub superseded_count: usize,
+    /// [`Arrangement::keys_until`] has given every entry of an earlier time.
+    pub due_from: i64,
     /// Where a checkpoint has it.
     pub stored: Option<StoredSegment>,
 }
@@ -250,6 +252,7 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
             first_number,
             superseded,
             superseded_count,
+            due_from: segment.earliest_time,
             stored: None,
         });
         segment

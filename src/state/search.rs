@@ -188,14 +188,111 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
         expiring
     }
 
-    /// The keys of the entries whose time is not after `time`, in state that never expires.
-    pub fn keys_until(&self, time: i64) -> K {
+    /// The keys of the entries whose time is not after `time`, in state that never expires. The caller
+    /// is to remove those entries: no later call looks at them again.
+    pub fn keys_until(&mut self, time: i64) -> K {
         let mut keys = self.shape.keys.emptied();
-        for held in self.held.iter().filter(|held| held.segment.earliest_time <= time) {
-            let mut rows = held.segment.rows_within(i64::MIN..=time);
+        for held in self.held.iter_mut().filter(|held| held.due_from <= time) {
+            let mut rows = held.segment.rows_within(held.due_from..=time);
+            held.due_from = time.saturating_add(1);
             rows.retain(|&row| !held.is_superseded(row as usize));
             keys.extend_from(&held.segment.entries.keys, &rows);
         }
         keys
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::seq::IndexedRandom;
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+    use timely::dataflow::operators::generic::OperatorInfo;
+
+    use super::*;
+    use crate::time::{Time, Timestamp};
+
+    /// A key, a time, and a value that counts up.
+    type Row = (u32, i64, u64);
+    type State = Arrangement<Vec<u32>, Vec<u64>, Option<Timestamp>>;
+
+    fn state(lifetime: Lifetime) -> State {
+        Arrangement::of_times(OperatorInfo::new(0, 0, [].into()), entries(&[]), lifetime)
+    }
+
+    fn entries(rows: &[Row]) -> Entries<Vec<u32>, Vec<u64>> {
+        let (keys, times, values) = rows.iter().copied().collect();
+        Entries { keys, times, values }
+    }
+
+    #[test]
+    fn a_sweep_and_the_timeline_agree_with_a_list_through_every_switch() {
+        let (mut switches, mut was_indexed, mut ids) = (0, false, 0..);
+        for (seed, lifetime) in (0..).zip([Lifetime::Forever, Lifetime::For(0), Lifetime::For(40)])
+        {
+            let (mut state, mut model) = (state(lifetime), Vec::<Row>::new());
+            let rng = &mut StdRng::seed_from_u64(seed);
+            // The entries' numbers wrap around on the way.
+            state.next_number = u32::MAX - 2000;
+            for (batch, watermark) in (1..).zip(-75..75) {
+                let count = *[0, 1, 2, 5, 9, 30, 250].choose(rng).unwrap();
+                let mut keys = Vec::from_iter((0..count).map(|_| rng.random_range(0..300)));
+                keys.iter_mut().for_each(|key| *key %= *[3, 300].choose(rng).unwrap());
+                let (search, mut removed) = (state.search(&keys, count), Vec::new());
+                for (row, &key) in keys.iter().enumerate() {
+                    let first = watermark + rng.random_range(-60..30);
+                    let times = first..=first + rng.random_range(0..20);
+                    let found = search.find(row, times.clone());
+                    let found =
+                        Vec::from_iter(found.map(|(found, rows, at)| {
+                            (found, (key, rows.times[at], rows.values[at]))
+                        }));
+                    let mut expected = model.clone();
+                    expected.retain(|row| row.0 == key && times.contains(&row.1));
+                    expected.sort_unstable();
+                    let mut rows = Vec::from_iter(found.iter().map(|it| it.1));
+                    assert!(rows.is_sorted_by_key(|row| row.1));
+                    rows.sort_unstable();
+                    assert_eq!(rows, expected);
+                    removed.extend(found.into_iter().filter(|_| rng.random_ratio(1, 30)));
+                }
+                removed.sort_unstable();
+                removed.dedup();
+                let (found, removed): (Vec<_>, Vec<_>) = removed.into_iter().unzip();
+                state.remove(&found);
+                model.retain(|row| !removed.contains(row));
+                let is_indexed = state.timeline.is_in_use();
+                switches +=
+                    u32::from(std::mem::replace(&mut was_indexed, is_indexed) != is_indexed);
+
+                let new = keys.iter().zip(&mut ids);
+                let new = Vec::from_iter(
+                    new.map(|(&key, id)| (key, watermark + rng.random_range(0..30), id)),
+                );
+                state.insert(entries(&new), None);
+                model.extend(new);
+                let Entries { keys, times, values } = state.expiring(watermark, |_, _| true);
+                let mut expired =
+                    Vec::from_iter((0..keys.len()).map(|at| (keys[at], times[at], values[at])));
+                let mut expected =
+                    Vec::from_iter(model.extract_if(.., |row| lifetime.is_over(row.1, watermark)));
+                // Stable sorts, as entries of one time are to come in order of arrival.
+                expired.sort_by_key(|row| row.1);
+                expected.sort_by_key(|row| row.1);
+                assert_eq!(expired, expected);
+                state.advance(Time::new(batch, watermark));
+            }
+        }
+        assert!(switches > 30, "{switches}");
+    }
+
+    #[test]
+    fn a_key_is_due_once_however_often_its_segment_is_asked() {
+        let mut state = state(Lifetime::Forever);
+        let rows = Vec::from_iter((0..100).map(|key| (key, 49 - i64::from(key), 0)));
+        state.insert(entries(&rows), None);
+        for time in -50..50 {
+            assert_eq!(state.keys_until(time), [(49 - time) as u32]);
+            assert_eq!(state.keys_until(time), [0; 0]);
+        }
     }
 }

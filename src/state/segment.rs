@@ -85,7 +85,8 @@ impl<K: Keys, V: Column> Segment<K, V> {
             / SAMPLES
     }
 
-    /// The rows with one of `times`. Small batches ask again and again, and then it sorts them.
+    /// The rows with one of `times`, those of equal time in order of arrival. Small batches ask again
+    /// and again, and then it sorts them.
     pub(super) fn rows_within(&self, times: RangeInclusive<i64>) -> Vec<u32> {
         const MOST_SCANS: u8 = 8;
         let rows = self.entries.times.iter().copied().zip(0..);
@@ -101,7 +102,7 @@ impl<K: Keys, V: Column> Segment<K, V> {
         }
         let sorted = self.by_time.get_or_init(|| {
             let mut sorted: Vec<_> = rows.collect();
-            sorted.sort_unstable_by_key(|&(time, _)| time);
+            sorted.sort_unstable();
             sorted
         });
         let first = sorted.partition_point(|(time, _)| time < times.start());

@@ -1,10 +1,11 @@
 //! `process`, timers and processing time.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use ebbtide::time::{Timestamp, micros, seconds};
-use ebbtide::{Batching, Context, Job, Wake};
+use ebbtide::{Batching, Context, Csv, Job, Wake};
 use serde_json::{Value, json};
 
 use crate::cases::{Case, SECOND, check};
@@ -109,6 +110,70 @@ fn a_timer_that_sets_another_ticks_with_the_watermark_and_ends_with_the_input() 
         *wakes.lock().unwrap(),
         [(1, Some(at(10))), (1, Some(at(20))), (1, Some(at(30))), (2, None), (3, Some(at(40)))]
     );
+}
+
+#[test]
+fn rows_of_one_time_keep_their_order_however_long_they_wait() {
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let outcome = Job::new().workers(1).batching(Batching::Rows(40)).run(|job| {
+        // The first batch is out of order, and comes due a little in each of the next forty.
+        let times =
+            (0..40).map(|row| at(row * 7 % 40)).chain((0..1600).map(|row| at(100 + row / 40)));
+        let rows = job.source(Vec::from_iter(times)).watermark(|&time| time, seconds(100));
+        let parts = rows
+            .filter(|&time| time < at(40))
+            .flat_map(|time| (0..5).map(move |part| (time, part)));
+        let ordered = parts.key_by(|_| ()).in_event_time_order();
+        let passed = ordered.process("pass", |_, wake, context: &mut Context<(), _>| {
+            if let Wake::Row(row) = wake {
+                context.emit(row);
+            }
+        });
+        let seen = Arc::clone(&seen);
+        passed.for_each(move |&row, _, _| seen.lock().unwrap().push(row));
+        Ok(())
+    });
+    outcome.unwrap();
+    let expected = (0..40).flat_map(|second| (0..5).map(move |part| (at(second), part)));
+    assert_eq!(*seen.lock().unwrap(), Vec::from_iter(expected));
+}
+
+#[test]
+fn clock_timers_fire_on_silent_live_input_and_outlast_a_restart() {
+    let scratch = Scratch::new();
+    scratch.write("in/a.csv", log(0..3));
+    let run = || {
+        let (stop, ticks) = (Arc::new(AtomicBool::new(false)), Arc::new(Mutex::new(Vec::new())));
+        let job = Job::new().workers(2).follow(true).checkpoint(scratch.path("state"));
+        let outcome = job.stop_on(Arc::clone(&stop)).run(|job| {
+            let rows = job.source(Csv::<(Timestamp, String)>::open(scratch.path("in"))?).events();
+            let keyed = rows.key_by(|row| row.1.clone());
+            let counts = keyed.process("ticks", |key, wake, context: &mut Context<u32, _>| {
+                if let Wake::ClockTimer(time) = wake {
+                    assert!(time <= context.now());
+                    let count = context.state().unwrap_or(0) + 1;
+                    *context.state() = Some(count);
+                    context.emit((key.clone(), count));
+                }
+                context.set_clock_timer(context.now() + micros(1000));
+            });
+            let (stop, ticks) = (Arc::clone(&stop), Arc::clone(&ticks));
+            counts.for_each(move |tick, _, _| {
+                let mut ticks = ticks.lock().unwrap();
+                ticks.push(tick.clone());
+                stop.fetch_or(ticks.len() >= 6, Ordering::SeqCst);
+            });
+            Ok(())
+        });
+        outcome.unwrap();
+        ticks.lock().unwrap().clone()
+    };
+    let mut ticks = [run(), run()].concat();
+    ticks.sort();
+    let each = ticks.len() as u32 / 3;
+    let expected = (0..3).flat_map(|key| (1..=each).map(move |count| (format!("k{key}"), count)));
+    assert!(each >= 4);
+    assert_eq!(ticks, Vec::from_iter(expected));
 }
 
 #[test]
