@@ -12,7 +12,7 @@ use super::plan::{BlockId, Digest, Piece, Rules, Step};
 use super::planner::Planner;
 use super::position::{InputState, Suspect};
 use super::recognize::{Recognized, recognize};
-use super::source::{AnyParsed, AnyRows, Table};
+use super::source::{AnyParsed, AnyRows, BLOCK_BYTES, Table};
 use super::survey::{Survey, survey};
 use super::take::{input_block, record_of, take};
 use super::{Cut, InputFile};
@@ -294,7 +294,11 @@ impl<'job> Feed<'job> {
             .then(|| take(queue, piece, &self.tables[table], &self.board))
             .transpose()?;
         let Survey { file, cursor, .. } = queue.planner.survey(piece.block.file);
-        file.keep_from(cursor.offset);
+        // A long record takes the cursor far past blocks that other workers have yet to read. Were
+        // their text dropped, an archive would be decoded from its start for each of them.
+        let must_wait = file.decoded().is_some() && !cursor.is_finished;
+        let parsing = queue.parsing.iter().filter(|it| must_wait && it.file == piece.block.file);
+        file.keep_from(parsing.map(|it| it.number * BLOCK_BYTES).fold(cursor.offset, u64::min));
         if cursor.is_finished {
             file.close();
             queue.forget_unwanted();
