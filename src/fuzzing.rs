@@ -23,7 +23,7 @@ pub fn check_parsers(bytes: &[u8]) {
     let csv = CsvFiles::new(Vec::new(), CsvOptions::default(), Columns::All(names.to_vec()));
     check_blocks(&open(), |file, cut| Ok(csv.read(file, cut)?.0));
     for records in [None, Some("rows")] {
-        check_blocks(&open(), |file, cut| json::read_cells(file, cut, records, &names));
+        check_blocks(&open(), |file, cut| json::read_cells(file, cut, records, &names, None));
     }
     let _ = guess_names(&open(), &CsvOptions::default());
 }

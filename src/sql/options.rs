@@ -31,6 +31,8 @@ pub(crate) struct TableOptions {
     pub is_static: bool,
     /// The table declares no columns, so their types come from a sample.
     pub is_inferred: bool,
+    /// A `*` asks for all that the input has, so a field that the sample lacked is an error.
+    pub refuses_new_fields: bool,
 }
 
 impl TableOptions {

@@ -148,6 +148,43 @@ fn a_value_that_does_not_fit_an_inferred_type_asks_for_a_declaration() {
 }
 
 #[test]
+fn a_star_does_not_drop_a_field_that_the_sample_lacks() {
+    let usual = r#"{"v":1,"w":2,"s":{"a":3}}"#;
+    for (extension, options, usual, odd, field) in [
+        (
+            "json",
+            "",
+            usual,
+            r#"{"v":1,"w":2,"s":{"a":3},"late":4}"#,
+            r#"16.json:1: the field "late""#,
+        ),
+        ("json", "", usual, r#"{"v":1,"w":2,"s":{"a":3,"b":4}}"#, r#"column s: the field "b""#),
+        ("csv", "", "v,w\n1,2", "v,late,w\n1,4,2", r#"the field "late""#),
+        ("csv", ", header = false", "1,2", "1,2,4", r#"the field "_c2""#),
+    ] {
+        let scratch = Scratch::new();
+        let run = |query: &str| {
+            let names = if options.is_empty() { ["v", "w"] } else { ["_c0", "_c1"] };
+            let query = query.replace("$1", names[0]).replace("$2", names[1]);
+            let sql = format!("CREATE TABLE x WITH (path = 'in'{options}); {query}");
+            scratch.write("job.sql", sql).run("")
+        };
+        let stars = ["SELECT * FROM x", "SELECT * EXCEPT ($2) FROM x"];
+        (0..16).for_each(|file| _ = scratch.write(&format!("in/{file}.{extension}"), usual));
+        for query in stars {
+            assert_eq!(run(query).succeeds().stdout.lines().count(), 17);
+        }
+        scratch.write(&format!("in/16.{extension}"), odd);
+        for query in stars {
+            run(query).fails(1).says(field).says("declare the columns");
+        }
+        for query in ["SELECT $1 + $2 AS n FROM x", "SELECT $1 + 2 AS n FROM (SELECT * FROM x)"] {
+            assert_eq!(run(query).succeeds().stdout, format!("n\n{}", "3\n".repeat(17)));
+        }
+    }
+}
+
+#[test]
 fn a_job_can_be_one_line_and_its_state_shown() {
     let scratch = Scratch::new();
     scratch.write("a.csv", log(0..3));

@@ -109,6 +109,17 @@ fn nested_columns_come_back_as_they_were_written() {
 }
 
 #[test]
+fn a_star_does_not_drop_a_column_that_the_sampled_files_lack() {
+    let (writer, inferred) = (copy_of("", ""), copy_of("", ""));
+    for (text, files) in [("v\n1", 0..16), ("v,late\n1,2", 16..17)] {
+        writer.write("in/a.csv", text).run("--output out.parquet --overwrite").succeeds();
+        let bytes = std::fs::read(writer.path("out.parquet")).unwrap();
+        files.for_each(|file| _ = inferred.write(&format!("in/{file}.parquet"), &bytes));
+    }
+    inferred.run("").fails(1).says("16.parquet").says("the field \"late\"");
+}
+
+#[test]
 fn output_is_marked_utc_and_whole_even_with_no_rows() {
     let scratch = Scratch::with_query("SELECT * FROM events");
     for rows in [0, 20_000] {

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use self::header::KnownTop;
 pub(crate) use self::header::{Columns, CsvOptions, Layout};
-pub(crate) use self::names::guess_names;
+pub(crate) use self::names::{guess_names, name_by_position};
 use super::cells::{Cells, Grid, Trim};
 use super::text::{BlockText, Lines, count_lines};
 use crate::runtime::{Cut, Error, InputFile, Start};

@@ -47,7 +47,7 @@ pub(crate) fn guess_names(file: &InputFile, options: &CsvOptions) -> Result<Vec<
         return Ok(Vec::new());
     };
     if options.headerless {
-        return Ok((0..header.fields.len()).map(|number| format!("_c{number}")).collect());
+        return Ok((0..header.fields.len()).map(name_by_position).collect());
     }
     let is_value = |name: &String| {
         name.starts_with(|first: char| first.is_ascii_digit())
@@ -62,4 +62,8 @@ pub(crate) fn guess_names(file: &InputFile, options: &CsvOptions) -> Result<Vec<
     }
     // A column with no name, such as a data frame's index, cannot be asked for.
     Ok(header.fields.into_iter().filter(|name| !name.is_empty()).collect())
+}
+
+pub(crate) fn name_by_position(position: usize) -> String {
+    format!("_c{position}")
 }

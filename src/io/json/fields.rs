@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
-use serde::de::{MapAccess, Visitor};
+use serde::de::{Error as _, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Result;
 use serde_json::value::RawValue;
@@ -16,6 +16,17 @@ use crate::io::cells::{Grid, GridBuilder, Trim};
 pub(crate) fn same_name(name: &str, key: &str) -> bool {
     name.eq_ignore_ascii_case(key)
         || (!name.is_ascii() && name.to_lowercase() == key.to_lowercase())
+}
+
+/// Why an input that has the field `name` cannot be read, if that is not among the `inferred`.
+pub(crate) fn new_field(inferred: &[String], name: &str) -> Option<String> {
+    // A field with no name cannot be declared.
+    (!name.is_empty() && !inferred.iter().any(|known| same_name(known, name))).then(|| {
+        format!(
+            "the field {name:?} was not in the sample that the columns were inferred from, so * \
+             would leave it out; declare the columns in CREATE TABLE, or select them by name"
+        )
+    })
 }
 
 /// The text of each element of an array.
@@ -94,6 +105,8 @@ impl GridBuilder {
 /// Turns objects into the rows of a grid, with a column for each of some names.
 pub(crate) struct Splitter<'a> {
     names: &'a [String],
+    /// If set, an object may have no other fields.
+    pub inferred: Option<&'a [String]>,
     grid: GridBuilder,
     template: Template,
     /// Where each column's value lies in the latest object. Empty if it is absent.
@@ -106,6 +119,7 @@ impl<'a> Splitter<'a> {
         let width = names.len().max(1);
         Self {
             names,
+            inferred: None,
             grid: Grid::rewriting(width, Trim::Json, capacity),
             template: Template::default(),
             columns: vec![0..0; width],
@@ -134,14 +148,21 @@ impl<'a> Splitter<'a> {
     fn push_parsed(&mut self, object: &str) -> Result<()> {
         self.columns.fill(0..0);
         self.values.clear();
+        let mut problem = None;
         each_member(object, |key, value| {
             let start = value.as_ptr().addr() - object.as_ptr().addr();
             let column = self.names.iter().position(|name| same_name(name, &key));
             if let Some(column) = column {
                 self.columns[column] = start..start + value.len();
+            } else if problem.is_none() {
+                problem = self.inferred.and_then(|inferred| new_field(inferred, &key));
             }
             self.values.push((start..start + value.len(), column));
         })?;
+        // The template never learns such an object, so the quick way needs no check.
+        if let Some(problem) = problem {
+            return Err(serde_json::Error::custom(problem));
+        }
         self.template.learn(object, &self.values);
         self.columns.iter().try_for_each(|value| self.grid.push_json(&object[value.clone()]))
     }

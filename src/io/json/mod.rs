@@ -7,7 +7,7 @@ mod flat;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(crate) use self::fields::{Splitter, elements, members, same_name};
+pub(crate) use self::fields::{Splitter, elements, members, new_field, same_name};
 use super::cells::Cells;
 use super::text::{BlockText, Lines, count_lines, invalid_utf8, quote};
 use crate::runtime::{BadRecord, Cut, Error, InputFile, Start};
@@ -78,20 +78,26 @@ fn is_too_deep(record: &[u8]) -> bool {
 
 fn describe(error: &serde_json::Error, record: &str) -> String {
     let message = error.to_string();
+    if error.line() == 0 {
+        return message;
+    }
     let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
     let above = record.split_inclusive('\n').take(error.line().saturating_sub(1));
     let place = above.map(str::len).sum::<usize>() + error.column();
     format!("{message} at character {place} of {}", quote(record.as_bytes()))
 }
 
-/// The fields called `names`, as the columns of a grid. An absent field is NULL.
+/// The fields called `names`, as the columns of a grid. An absent field is NULL. A row is bad if
+/// there are `inferred` names, and it has a field of another.
 pub(crate) fn read_cells(
     file: &InputFile,
     cut: Cut,
     records: Option<&str>,
     names: &[String],
+    inferred: Option<&[String]>,
 ) -> Result<Cells, Error> {
     let mut splitter = Splitter::new(names, 1 << 17);
+    splitter.inferred = inferred;
     let (text, bad) =
         read_records(file, cut, records, |record, padded| splitter.push_padded(record, padded))?;
     Ok(Cells { grid: splitter.finish(), bad, text })

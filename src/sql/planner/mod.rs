@@ -48,7 +48,7 @@ use table::DeclaredTable;
 
 use super::expression::types::is_column_type;
 use super::expression::{cast, type_name};
-use super::plan::{Plan, PlanSettings, TableOptions};
+use super::plan::{Plan, PlanSettings, Table, TableOptions};
 use crate::runtime::Mode;
 
 /// Enough for the deepest syntax tree that the size limits allow. Only what is used is committed.
@@ -71,7 +71,8 @@ pub(crate) fn plan(sql: &str, settings: PlanSettings, infer: &Infer) -> Result<P
 
 fn plan_statements(sql: &str, settings: PlanSettings, infer: &Infer) -> Result<Plan> {
     let job = statement::parse(sql)?;
-    let mut planner = Planner { settings, infer, tables: Vec::new(), named: Vec::new() };
+    let mut planner =
+        Planner { settings, infer, tables: Vec::new(), named: Vec::new(), excepted: None };
     for statement in &job.definitions {
         planner.define(statement).map_err(|error| error.or_at(statement.name().span))?;
     }
@@ -84,6 +85,8 @@ struct Planner<'a> {
     tables: Vec<DeclaredTable>,
     /// Tables and views, then the common table expressions in scope. The last of a name counts.
     named: Vec<(String, Relation)>,
+    /// Once there has been a `*`, the names that any has left out.
+    excepted: Option<Vec<Ident>>,
 }
 
 impl Planner<'_> {
@@ -118,7 +121,10 @@ impl Planner<'_> {
         let result = self.query(query)?;
         let result = self.printable(result)?;
         let warnings = modes::check(&result, self.settings)?;
-        let (root, tables) = lower::lower(&result, &self.tables, self.settings.mode)?;
+        let (root, mut tables) = lower::lower(&result, &self.tables, self.settings.mode)?;
+        for table in tables.iter_mut().filter(|table| table.options.is_inferred) {
+            table.options.refuses_new_fields = self.is_taken_whole(table);
+        }
         let has_watermark = tables.iter().any(|table| table.used && table.watermark.is_some());
         if self.settings.delay.is_some() && !has_watermark {
             return refuse(
@@ -128,6 +134,14 @@ impl Planner<'_> {
             );
         }
         Ok(Plan { tables, root, mode: self.settings.mode, warnings })
+    }
+
+    /// Whether the job has a `*`, and reads every column of `table` that none leaves out.
+    fn is_taken_whole(&self, table: &Table) -> bool {
+        let Some(excepted) = &self.excepted else { return false };
+        table.stored.iter().enumerate().all(|(column, field)| {
+            table.read.contains(&column) || excepted.iter().any(|name| is_named(name, field.name()))
+        })
     }
 
     /// Checks that every writer can name and print each column of the result.

@@ -40,6 +40,10 @@ impl Planner<'_> {
         for item in &select.projection {
             outputs.extend(bind_item(&mut binder, item, &mut explosion)?);
             check_width(outputs.len()).map_err(|error| error.or_at(span))?;
+            if let SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) = item
+            {
+                self.excepted.get_or_insert_default().extend(excepted(options).cloned());
+            }
         }
         let qualifiers = binder.conditions(select.qualify.as_ref())?;
         binder.may_rank = false;
@@ -263,16 +267,18 @@ fn bind_item(
     }
 }
 
+fn excepted(options: &WildcardAdditionalOptions) -> impl Iterator<Item = &Ident> {
+    let lists = options.opt_except.iter();
+    lists.flat_map(|list| [&list.first_element].into_iter().chain(&list.additional_elements))
+}
+
 fn wildcard(
     binder: &mut Binder,
     qualifier: Option<&Ident>,
     options: &WildcardAdditionalOptions,
 ) -> Result<Vec<Output>> {
     let (scope, span) = (binder.scope, options.wildcard_token.0.span);
-    let except = options.opt_except.iter();
-    let except =
-        except.flat_map(|list| [&list.first_element].into_iter().chain(&list.additional_elements));
-    let except: Vec<_> = except.collect();
+    let except: Vec<_> = excepted(options).collect();
     for name in &except {
         scope.resolve(std::slice::from_ref(*name))?;
     }

@@ -20,10 +20,10 @@ use self::conform::conform;
 use self::convert::Converter;
 use self::folders::Folders;
 pub(crate) use self::infer::infer_columns;
-use self::parquet::ParquetFiles;
+use self::parquet::{Footer, ParquetFiles};
 use super::{evaluate, times_in};
 use crate::io::cells::Cells;
-use crate::io::csv::{Columns, CsvFiles};
+use crate::io::csv::{Columns, CsvFiles, name_by_position};
 use crate::io::{files, json};
 use crate::runtime::{BadRecord, Cut, Error, InputFile, Job, Parsed, Rows, Source, TableSettings};
 use crate::sql::expression::describe_error;
@@ -40,6 +40,8 @@ pub(crate) struct TableSource {
     /// All the columns that are read, and perhaps the file's name.
     converted: SchemaRef,
     autumn: Autumn,
+    /// The names of all the columns, if the files may have no others.
+    inferred: Option<Vec<String>>,
 }
 
 enum Reader {
@@ -109,7 +111,8 @@ impl TableSource {
             table.reads_file_name.then(|| Field::new("file_name", DataType::Utf8, true));
         let converted = Arc::new(Schema::new(read().cloned().chain(file_name).collect::<Vec<_>>()));
         let (table, autumn) = (table.clone(), Autumn::default());
-        Ok(Self { table, files, reader, folders, within, converted, autumn })
+        let inferred = options.refuses_new_fields.then(|| table.stored.iter().map(name).collect());
+        Ok(Self { table, files, reader, folders, within, converted, autumn, inferred })
     }
 
     pub fn name(&self) -> &str {
@@ -132,20 +135,42 @@ impl TableSource {
         Ok(match &self.reader {
             Reader::Csv(csv, places) => {
                 let (cells, layout) = csv.read(file, cut)?;
+                if self.table.options.headerless {
+                    self.refuse_new_fields(file, (0..layout.header.len()).map(name_by_position))?;
+                } else {
+                    self.refuse_new_fields(file, layout.header.iter())?;
+                }
                 self.convert(cells, places.iter().filter_map(|&place| layout.positions[place]))
             }
             Reader::Json(names) => {
                 let records = self.table.options.records.as_deref();
-                self.convert(json::read_cells(file, cut, records, names)?, 0..names.len())
+                let cells = json::read_cells(file, cut, records, names, self.inferred.as_deref())?;
+                self.convert(cells, 0..names.len())
             }
             Reader::Parquet(parquet) => {
                 let (arrays, source) = parquet.read(file, cut)?;
+                self.refuse_new_fields(
+                    file,
+                    Footer::of(file)?.fields().iter().map(|it| it.name()),
+                )?;
                 self.conform(&arrays, source).map_err(|error| match error {
                     ArrowError::ExternalError(problem) => file.error(problem.to_string()),
                     other => file.error(other.to_string()),
                 })?
             }
         })
+    }
+
+    fn refuse_new_fields(
+        &self,
+        file: &InputFile,
+        mut names: impl ExactSizeIterator<Item: AsRef<str>>,
+    ) -> Result<(), Error> {
+        // A file has all of the columns that are read within it, so only a wider one can have others.
+        let inferred = self.inferred.as_deref().filter(|_| names.len() > self.within.len());
+        let problem = inferred
+            .and_then(|inferred| names.find_map(|name| json::new_field(inferred, name.as_ref())));
+        problem.map_or(Ok(()), |problem| Err(file.error(problem)))
     }
 
     fn convert(&self, cells: Cells, positions: impl Iterator<Item = usize>) -> Decoded {

@@ -22,13 +22,26 @@ impl Converter<'_> {
     pub(super) fn structs(&mut self, fields: &Fields) -> ArrayRef {
         let names: Vec<String> = fields.iter().map(|field| field.name().clone()).collect();
         let mut splitter = Splitter::new(&names, 0);
+        splitter.inferred = self.options.refuses_new_fields.then_some(&names);
+        let (name, mut index, mut refused) = (self.name, 0, Vec::new());
         let nulls = self.split(|text| {
-            let is_read = text.is_some_and(|text| splitter.push(text).is_ok());
-            if !is_read {
-                splitter.push_nulls();
-            }
+            let is_read = match text.map(|text| splitter.push(text)) {
+                Some(Ok(())) => true,
+                // A new field, unlike bad syntax, has no place in the text.
+                Some(Err(error)) if error.line() == 0 => {
+                    refused.push(BadRecord { index, problem: format!("column {name}: {error}") });
+                    splitter.push_nulls();
+                    true
+                }
+                _ => {
+                    splitter.push_nulls();
+                    false
+                }
+            };
+            index += 1;
             is_read
         });
+        self.failed.extend(refused);
         let grid = splitter.finish();
         let member = |(column, field): (usize, &FieldRef)| {
             self.part(&grid, column, &format!(".{}", field.name()), field, |row| row)
