@@ -44,10 +44,7 @@ pub(crate) struct Sweep {
 impl Sweep {
     pub fn of(times: &[i64], limits: Limits) -> Self {
         let first = times.iter().copied().find(|&time| time != NO_TIME).unwrap_or(NO_TIME);
-        let highest = with_best_instructions(
-            #[inline(always)]
-            || times.iter().fold(NO_TIME, |a, &b| a.max(b)),
-        );
+        let (_, highest) = bounds(times);
         let mut sweep = Self { highest, highest_jump: first };
         if limits.is_jump(first, highest) {
             let mut clock = first;
@@ -62,13 +59,26 @@ impl Sweep {
     }
 }
 
+/// The lowest and the highest.
+fn bounds(times: &[i64]) -> (i64, i64) {
+    with_best_instructions(
+        #[inline(always)]
+        || {
+            times
+                .iter()
+                .fold((END_OF_TIME, NO_TIME), |(low, high), &time| (low.min(time), high.max(time)))
+        },
+    )
+}
+
 /// A few times that move any clock just as all of `times` do, if they lie close together.
 ///
 /// Within two gaps' worth of rows any clock has come up to them, and then only the highest counts.
 pub(crate) fn abridge(times: &[i64], limits: Limits) -> Option<Vec<i64>> {
-    let (first, rest) = times.split_at_checked(2 * GAP_ROWS)?;
-    let highest_later = *rest.iter().max()?;
-    let (lowest, highest) = (*times.iter().min()?, highest_later.max(*first.iter().max()?));
+    let (first, rest) =
+        times.split_at_checked(2 * GAP_ROWS).filter(|(_, rest)| !rest.is_empty())?;
+    let (lowest_later, highest_later) = bounds(rest);
+    let (lowest, highest) = (lowest_later.min(bounds(first).0), highest_later.max(bounds(first).1));
     let is_calm =
         lowest != NO_TIME && !limits.is_jump(lowest, highest) && highest <= limits.ceiling;
     is_calm.then(|| [first, &[highest_later]].concat())

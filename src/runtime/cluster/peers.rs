@@ -25,7 +25,7 @@ pub(crate) struct Decision {
 
 #[derive(Serialize, Deserialize)]
 enum Message {
-    Digest(BlockId, Digest),
+    Digests(Vec<(BlockId, Digest)>),
     Decision(u64, Decision),
     PleaseStop,
     /// A part of a [`Peers::gather`], as JSON.
@@ -50,6 +50,7 @@ pub(crate) struct Peers {
     board: Arc<Board>,
     inbox: Mutex<Inbox>,
     arrival: Condvar,
+    unsent: Mutex<Vec<(BlockId, Digest)>>,
 }
 
 impl Peers {
@@ -62,6 +63,7 @@ impl Peers {
             board: Arc::clone(board),
             inbox,
             arrival: Condvar::new(),
+            unsent: Mutex::default(),
         });
         for (from, link) in peers.links.iter().enumerate() {
             if let Some(link) = link.clone() {
@@ -84,9 +86,20 @@ impl Peers {
         self.process == 0
     }
 
+    /// A message wakes threads at both ends, so digests go several at a time.
     pub fn share_digest(&self, block: BlockId, digest: &Digest) {
+        const AT_ONCE: usize = 8;
         if self.processes() > 1 {
-            self.tell_all(&Message::Digest(block, digest.clone()));
+            lock(&self.unsent).push((block, digest.clone()));
+            self.send_digests(AT_ONCE);
+        }
+    }
+
+    /// Sends the digests that wait, if there are this many. A worker must send all before it sleeps.
+    pub fn send_digests(&self, fewest: usize) {
+        let mut unsent = lock(&self.unsent);
+        if unsent.len() >= fewest {
+            self.tell_all(&Message::Digests(std::mem::take(&mut unsent)));
         }
     }
 
@@ -178,7 +191,7 @@ impl Peers {
                 .and_then(|bytes| bytes.map(|bytes| decode(&bytes)).transpose());
             let (mut inbox, is_over) = (lock(&self.inbox), !matches!(message, Ok(Some(_))));
             match message {
-                Ok(Some(Message::Digest(block, digest))) => inbox.digests.push((block, digest)),
+                Ok(Some(Message::Digests(digests))) => inbox.digests.extend(digests),
                 Ok(Some(Message::Decision(batch, decision))) => {
                     _ = inbox.decisions.insert(batch, decision)
                 }

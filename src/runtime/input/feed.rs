@@ -451,6 +451,7 @@ impl<'job> Feed<'job> {
                 && !queue.unguessable.contains(block)
         };
         let Some(block) = queue.planner.upcoming(self.horizon).find(is_free) else {
+            self.peers.send_digests(1);
             return Task::Wait(None);
         };
         queue.parsing.insert(block);
