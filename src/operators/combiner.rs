@@ -4,7 +4,7 @@ use crate::runtime::Error;
 use crate::state::{Entries, Groups, Keys, States, all_rows};
 
 /// Beyond this the table falls out of the cache, and the owner may as well do the merging.
-const MOST_GROUPS: usize = 1 << 16;
+const MOST_GROUPS: usize = 1 << 17;
 
 pub(super) struct Combiner<K, S> {
     groups: Groups<K, S>,

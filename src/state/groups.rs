@@ -21,19 +21,42 @@ impl<K: Keys> Groups<K, Vec<()>> {
 
     /// The number of each of `len` keys, if it has one.
     pub fn find(&self, keys: &K, len: usize) -> Vec<Option<u32>> {
-        let (mut numbers, mut tags) = (vec![None; len], Vec::new());
-        for rows in all_rows(len).chunks(STRIDE).filter(|_| !self.entries.is_empty()) {
+        let mut numbers = vec![None; len];
+        self.find_each(keys, &all_rows(len), |row, number| numbers[row as usize] = Some(number));
+        numbers
+    }
+
+    /// Passes on each of `rows` whose key has a number, and the number.
+    pub fn find_each(&self, keys: &K, rows: &[u32], mut found: impl FnMut(u32, u32)) {
+        let mut tags = Vec::new();
+        for rows in rows.chunks(STRIDE).filter(|_| !self.entries.is_empty()) {
             self.hasher.tags(keys, rows, |_| 0, &mut tags);
             self.slots.warm(&tags);
-            for (&row, &tag) in rows.iter().zip(&tags) {
-                if let Probe::Found { value, .. } = self.slots.probe(tag, |number| {
-                    self.entries.keys.same(number as usize, keys, row as usize)
-                }) {
-                    numbers[row as usize] = Some(value);
+            // As in `find_or_add`, the tags are trusted at first.
+            let (mut numbers, mut hits, mut places, mut count) =
+                ([0; STRIDE], [0; STRIDE], [0; STRIDE], 0);
+            for (at, &tag) in tags.iter().enumerate() {
+                if let Probe::Found { value, .. } = self.slots.probe(tag, |_| true) {
+                    (numbers[count], hits[count], places[count]) = (value, rows[at], at as u32);
+                    count += 1;
+                }
+            }
+            if self.entries.keys.all_same(&numbers[..count], keys, &hits[..count]) {
+                (0..count).for_each(|hit| found(hits[hit], numbers[hit]));
+                continue;
+            }
+            for (&row, &at) in hits.iter().zip(&places).take(count) {
+                let is_same = |number| self.entries.keys.same(number as usize, keys, row as usize);
+                if let Probe::Found { value, .. } = self.slots.probe(tags[at as usize], is_same) {
+                    found(row, value);
                 }
             }
         }
-        numbers
+    }
+
+    /// The keys, by number.
+    pub fn keys(&self) -> &K {
+        &self.entries.keys
     }
 }
 
@@ -49,6 +72,11 @@ impl<K: Keys, S: States> Groups<K, S> {
 
     pub fn len(&self) -> usize {
         self.entries.len()
+    }
+
+    pub fn reserve(&mut self, groups: usize) {
+        self.entries.reserve(groups);
+        self.slots.rebuild(groups + STRIDE, |_| true);
     }
 
     pub fn states(&mut self) -> &mut S {

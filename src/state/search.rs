@@ -9,7 +9,7 @@ use differential_dataflow::Data;
 
 use super::moments::Moment;
 use super::places::Places;
-use super::{Arrangement, Column, Entries, Keys, Lifetime, all_rows};
+use super::{Arrangement, Column, Entries, Groups, Keys, Lifetime, all_rows};
 use crate::cpu::prefetch;
 use crate::time::END_OF_TIME;
 
@@ -79,12 +79,35 @@ impl<'a, K: Keys, V: Column, P: Data> Search<'a, K, V, P> {
 }
 
 impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
+    /// Whether to sweep for this many keys. If so, the timeline is thrown away.
+    fn prefers_sweep(&mut self, keys: usize) -> bool {
+        // So leaving the timeline takes a clearer case.
+        let reach = if self.timeline.is_in_use() { SWEPT_PER_KEY / 2 } else { SWEPT_PER_KEY };
+        let sweeps = self.rows() <= keys * reach;
+        if sweeps {
+            self.timeline.clear();
+        }
+        sweeps
+    }
+
+    /// Every live entry that has one of the `numbered` keys, with its number, in the order of storage.
+    /// `None` if the keys are too few to be worth a sweep.
+    pub fn sweep_for(&mut self, numbered: &Groups<K, Vec<()>>) -> Option<Vec<(Found, u32)>> {
+        self.prefers_sweep(numbered.len()).then(|| {
+            let mut found = Vec::new();
+            for (segment, held) in (0..).zip(&self.held) {
+                let live = held.live_rows(self.lifetime, self.now.inner);
+                numbered.find_each(&held.segment.entries.keys, &live, |row, key_place| {
+                    found.push((Found { segment, row, key_place }, key_place))
+                });
+            }
+            found
+        })
+    }
+
     /// Readies a search for the first `len` of `keys`.
     pub fn search<'a>(&'a mut self, keys: &'a K, len: usize) -> Search<'a, K, V, P> {
-        // Leaving the timeline throws it away, so that takes a clearer case.
-        let reach = if self.timeline.is_in_use() { SWEPT_PER_KEY / 2 } else { SWEPT_PER_KEY };
-        if self.rows() <= len * reach {
-            self.timeline.clear();
+        if self.prefers_sweep(len) {
             return self.sweep(keys, len);
         }
         let mut places = vec![None; len];

@@ -2,7 +2,7 @@
 
 use wide::u8x16;
 
-use crate::cpu::with_best_instructions;
+use crate::cpu::{plain_separators, with_best_instructions};
 use crate::io::cells::{Grid, Trim};
 
 type Chunk = [u8; 64];
@@ -10,6 +10,13 @@ type Chunk = [u8; 64];
 /// The cells of `text`, if it is UTF-8, every line is a row of `width` fields with some text, and
 /// quotes only ever surround whole fields.
 pub(super) fn regular(text: &[u8], delimiter: u8, width: usize) -> Option<Grid> {
+    match plain_separators(text, delimiter) {
+        Some((starts, rows)) => grid_of(text, delimiter, (starts, rows), width, Trim::Nothing),
+        None => portable(text, delimiter, width),
+    }
+}
+
+fn portable(text: &[u8], delimiter: u8, width: usize) -> Option<Grid> {
     simdutf8::basic::from_utf8(text).ok()?;
     with_best_instructions(
         #[inline(always)]
@@ -36,6 +43,23 @@ fn scan(text: &[u8], delimiter: u8, width: usize) -> Option<Grid> {
         )?;
         (starts, quoting.rows)
     };
+    grid_of(
+        text,
+        delimiter,
+        (starts, rows),
+        width,
+        if is_plain { Trim::Nothing } else { Trim::Csv },
+    )
+}
+
+/// Checks that the cells make whole rows.
+fn grid_of(
+    text: &[u8],
+    delimiter: u8,
+    (starts, rows): (Vec<u32>, usize),
+    width: usize,
+    trim: Trim,
+) -> Option<Grid> {
     if starts.len() != rows * width + 1 || starts[rows * width] as usize != text.len() {
         return None;
     }
@@ -51,7 +75,7 @@ fn scan(text: &[u8], delimiter: u8, width: usize) -> Option<Grid> {
         }
         start = end;
     }
-    let trim = if is_plain { Trim::Nothing } else { Trim::Csv };
+
     Some(Grid { rewritten: None, starts, width, trim })
 }
 
@@ -152,6 +176,23 @@ mod tests {
             .windows(2)
             .map(|bounds| value(bounds).map_or(vec![], |cell| cell.bytes().to_vec()))
             .collect()
+    }
+
+    #[test]
+    fn the_widest_scan_agrees_with_the_portable_one() {
+        let mut rng = StdRng::seed_from_u64(6);
+        for _ in 0..2000 {
+            let (width, longest) = (rng.random_range(2..90), rng.random_range(1..12));
+            let rows = (0..rng.random_range(0..6)).map(|_| {
+                let cells =
+                    Vec::from_iter((0..width).map(|_| "x".repeat(rng.random_range(0..longest))));
+                format!("y{}\n", cells.join(";"))
+            });
+            let text = String::from_iter(rows).into_bytes();
+            let [best, portable] =
+                [regular, portable].map(|scan| scan(&text, b';', width).unwrap().starts);
+            assert_eq!(best, portable);
+        }
     }
 
     #[test]

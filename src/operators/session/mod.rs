@@ -8,13 +8,13 @@ mod spanning;
 
 use std::rc::Rc;
 
-use self::merging::Merging;
+use self::merging::Numbered;
 use self::spanning::Spanning;
 use super::window::{Aggregation, OUTPUT_ROWS, result_block};
 use crate::runtime::{
     Block, Blocks, Error, Meaning, Mode, Monitor, Stage, Stateful, add_stage, add_stateful, meaning,
 };
-use crate::state::{Arrangement, Column, Entries, Found, Lifetime, Persistent, States, all_rows};
+use crate::state::{Arrangement, Entries, Found, Lifetime, Persistent};
 use crate::time::{Time, Timestamp};
 
 /// Each with its end as its time, and its start beside its accumulators.
@@ -90,13 +90,32 @@ impl<A: SessionAggregation> Owner<A> {
         spans: &Spans<A::Keys, A::States>,
         output: &mut Vec<Block<A::Bounded>>,
     ) -> Result<(), Error> {
-        let mut merging = Merging::of(spans);
+        let numbered = Numbered::of(spans);
+        let (touched, keys): (Vec<_>, Vec<_>) = match self.state.sweep_for(&numbered.table) {
+            Some(of_these_keys) => of_these_keys,
+            None => self.touching(spans, &numbered),
+        }
+        .into_iter()
+        .unzip();
+        let old = self.state.gather(&touched);
+        self.state.remove(&touched);
+        let (new, successors) = numbered.merge_with(spans, (&old, &keys));
+        if self.mode == Mode::Changelog {
+            self.emit_changes(&old, &new, &successors, output)?;
+        }
+        self.state.insert(new, None);
+        Ok(())
+    }
 
-        let mut distinct = spans.keys.emptied();
-        distinct.extend_from(&spans.keys, &merging.key_rows);
-        let search = self.state.search(&distinct, merging.key_rows.len());
-        let mut touched: Vec<(Found, u32)> = Vec::new();
-        for ((&key, &start), &end) in merging.keys.iter().zip(&merging.starts).zip(&merging.ends) {
+    /// The open sessions that `spans` touch, with the numbers of their keys.
+    fn touching(
+        &mut self,
+        spans: &Spans<A::Keys, A::States>,
+        numbered: &Numbered<A::Keys>,
+    ) -> Vec<(Found, u32)> {
+        let (merged, mut touched) = (numbered.merge(spans), Vec::new());
+        let search = self.state.search(numbered.table.keys(), numbered.table.len());
+        for ((&key, &start), &end) in merged.keys.iter().zip(&merged.starts).zip(&merged.ends) {
             // A key's sessions do not overlap, so in order of end they are in order of start too.
             let later = search.find(key as usize, start..=i64::MAX);
             for (found, ..) in later.take_while(|(_, old, at)| old.values.0[*at] <= end) {
@@ -106,18 +125,7 @@ impl<A: SessionAggregation> Owner<A> {
             }
         }
         touched.sort_unstable_by_key(|(found, _)| found.place());
-        let (touched, keys): (Vec<Found>, Vec<u32>) = touched.into_iter().unzip();
-        let old = self.state.gather(&touched);
-        self.state.remove(&touched);
-
-        let successors = merging.add(&keys, &old.values.0, &old.times);
-        let mut new = merging.gather(spans);
-        new.values.1.merge_from(&successors, &old.values.1, &all_rows(old.len()));
-        if self.mode == Mode::Changelog {
-            self.emit_changes(&old, &new, &successors, output)?;
-        }
-        self.state.insert(new, None);
-        Ok(())
+        touched
     }
 
     /// Retracts the parts and emits the wholes, except where a row changed neither bounds nor result.

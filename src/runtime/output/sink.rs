@@ -203,22 +203,19 @@ impl Formatted {
         block: &Block<R>,
         mut write: impl FnMut(std::ops::Range<usize>, &mut Vec<u8>) -> Result<(), Error>,
     ) -> Result<Self, Error> {
-        let (mut text, mut runs, mut start) = (Vec::new(), Vec::new(), 0);
-        let by_time = matches!(block.origin, Origin::Result)
-            && !block.times.is_empty()
-            && block.times.is_sorted();
-        while start < block.len() {
-            let (time, length) = if by_time {
-                let times = &block.times[start..];
-                (times[0], times.iter().take_while(|&&time| time == times[0]).count())
-            } else {
-                (i64::MAX, block.len())
-            };
-            write(start..start + length, &mut text)?;
-            runs.push(((!block.retraction, time, block.positions[start]), text.len()));
-            start += length;
+        let (mut text, mut runs) = (Vec::new(), Vec::new());
+        for (order, rows) in runs_of(block) {
+            write(rows, &mut text)?;
+            runs.push((order, text.len()));
         }
         Ok(Self { text, runs, rows: block.len() as u64, header: None })
+    }
+
+    /// Takes the `text` of all the rows, and where each of them `ends`.
+    #[cfg(feature = "sql")]
+    pub fn of_text<R: Rows>(block: &Block<R>, text: Vec<u8>, ends: &[usize]) -> Self {
+        let runs = runs_of(block).map(|(order, rows)| (order, ends[rows.end - 1])).collect();
+        Self { text, runs, rows: block.len() as u64, header: None }
     }
 
     /// The runs of all the blocks, in output order.
@@ -234,4 +231,22 @@ impl Formatted {
         pieces.sort_by_key(|&(order, _)| order);
         pieces.into_iter().map(|(_, text)| text).collect()
     }
+}
+
+/// The rows that go to the output together, and their place there.
+fn runs_of<R: Rows>(block: &Block<R>) -> impl Iterator<Item = (Order, std::ops::Range<usize>)> {
+    let by_time = matches!(block.origin, Origin::Result)
+        && !block.times.is_empty()
+        && block.times.is_sorted();
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let (start, position) = (end, *block.positions.get(end)?);
+        let time = if by_time { block.times[start] } else { i64::MAX };
+        end = if by_time {
+            start + block.times[start..].iter().take_while(|&&it| it == time).count()
+        } else {
+            block.len()
+        };
+        Some(((!block.retraction, time, position), start..end))
+    })
 }

@@ -80,11 +80,9 @@ impl ResultOutput<'_> {
             let encoder = Encoder::new(text, fields);
             let (sink, header) = (encoder.sink(destination), encoder.header());
             return job.add_output(results, sink, (header, shape, mode), move |block, batch| {
-                let mut write = encoder.writer(&block.rows, &extras(block, batch));
-                Formatted::of(block, |rows, text| {
-                    write(rows, text);
-                    Ok(())
-                })
+                let (mut text, mut ends) = (Vec::new(), Vec::with_capacity(block.len()));
+                encoder.write(&block.rows, &extras(block, batch), &mut text, |end| ends.push(end));
+                Ok(Formatted::of_text(block, text, &ends))
             });
         }
         let sink = parquet::sink(destination, &fields, self.shelf.clone(), self.threads);
@@ -118,7 +116,7 @@ pub(super) fn map_leaves(fields: &Fields, map: &mut dyn FnMut(&DataType) -> Data
 pub(super) fn describe_row(rows: &RecordBatch, row: usize) -> String {
     let (encoder, mut text) =
         (Encoder::new(Text::Json, rows.schema().fields().clone()), Vec::new());
-    encoder.writer(&rows.slice(row, 1), &[])(0..1, &mut text);
+    encoder.write(&rows.slice(row, 1), &[], &mut text, drop);
     String::from_utf8_lossy(text.trim_ascii_end()).into_owned()
 }
 

@@ -1,7 +1,6 @@
 //! Formats rows as CSV, JSON Lines or a table.
 
 use std::io::Write;
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -69,12 +68,14 @@ impl Encoder {
         header
     }
 
-    /// Returns the function that appends a range of `rows` to a text.
-    pub fn writer<'a>(
-        &'a self,
-        rows: &'a RecordBatch,
+    /// Appends `rows` to `text`, and tells `ended` where each of them ends.
+    pub fn write(
+        &self,
+        rows: &RecordBatch,
         extras: &[i64],
-    ) -> impl FnMut(Range<usize>, &mut Vec<u8>) + use<'a> {
+        text: &mut Vec<u8>,
+        mut ended: impl FnMut(usize),
+    ) {
         let mut columns: Vec<_> =
             rows.columns().iter().map(|column| Values::new(self.format, column)).collect();
         let (separator, mut ending) = (self.separator(), Vec::new());
@@ -87,33 +88,33 @@ impl Encoder {
         ending.extend((self.format == Text::Json).then_some(b'}'));
         let row_bytes = 20 * self.labels.len() + self.labels.iter().map(Vec::len).sum::<usize>();
         let mut cells = vec![[Short::NONE; STRIDE]; columns.len()];
-        move |range, text| {
-            for start in range.clone().step_by(STRIDE) {
-                // The rows so far tell how long the rest will be.
-                if start == STRIDE {
-                    text.reserve_exact((rows.num_rows() - start) * text.len() / STRIDE * 9 / 8);
-                }
-                text.reserve(STRIDE * row_bytes);
-                let count = STRIDE.min(range.end - start);
-                for (values, cells) in columns.iter_mut().zip(&mut cells) {
-                    values.fill(start, separator, &mut cells[..count]);
-                }
-                for row in 0..count {
-                    for (column, cells) in cells.iter().enumerate() {
-                        if self.format == Text::Json {
-                            text.extend_from_slice(&self.labels[column]);
-                        }
-                        if !cells[row].write(text) {
-                            columns[column].write(start + row, text);
-                            text.push(separator);
-                        }
+        let before = text.len();
+        for start in (0..rows.num_rows()).step_by(STRIDE) {
+            // The rows so far tell how long the rest will be.
+            if start == STRIDE {
+                text.reserve((rows.num_rows() - start) * (text.len() - before) / STRIDE * 9 / 8);
+            }
+            text.reserve(STRIDE * row_bytes);
+            let count = STRIDE.min(rows.num_rows() - start);
+            for (values, cells) in columns.iter_mut().zip(&mut cells) {
+                values.fill(start, separator, &mut cells[..count]);
+            }
+            for row in 0..count {
+                for (column, cells) in cells.iter().enumerate() {
+                    if self.format == Text::Json {
+                        text.extend_from_slice(&self.labels[column]);
                     }
-                    text.pop();
-                    if !ending.is_empty() {
-                        text.extend_from_slice(&ending);
+                    if !cells[row].write(text) {
+                        columns[column].write(start + row, text);
+                        text.push(separator);
                     }
-                    text.push(b'\n');
                 }
+                text.pop();
+                if !ending.is_empty() {
+                    text.extend_from_slice(&ending);
+                }
+                text.push(b'\n');
+                ended(text.len());
             }
         }
     }

@@ -42,7 +42,7 @@ impl RowWriter {
             return tickets.try_for_each(|ticket| self.sink.write(0, &[], &[&ticket]));
         };
         self.text.clear();
-        parts.iter().for_each(|rows| encoder.writer(rows, &[])(0..rows.num_rows(), &mut self.text));
+        parts.iter().for_each(|rows| encoder.write(rows, &[], &mut self.text, drop));
         self.sink.write(0, &self.header, &[&self.text])
     }
 
