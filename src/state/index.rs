@@ -103,13 +103,21 @@ impl<K: Keys, P: Data> Arrangement<K, Vec<()>, P> {
         let (mut slots, mut added, mut tags) =
             (self.take_slots(count), self.shape.emptied(), Vec::new());
         added.reserve(count);
+        let mut all_tags = Vec::with_capacity(count);
+        for entries in candidates {
+            self.index.tags(entries, &all_rows(entries.len()), &mut tags);
+            all_tags.extend_from_slice(&tags);
+        }
+        // The table is far larger than the cache, so a slot is fetched a stride before it is needed.
+        let (mut unseen, mut upcoming) = (&all_tags[..], all_tags.iter().skip(STRIDE));
         let mut admit = |entries: &Entries<K, V>| -> Vec<bool> {
             let (mut verdicts, mut admitted) =
                 (vec![false; entries.len()], Vec::with_capacity(entries.len()));
             for rows in all_rows(entries.len()).chunks(STRIDE) {
-                self.index.tags(entries, rows, &mut tags);
-                self.warm(&slots, &tags);
-                for (&row, &tag) in rows.iter().zip(&tags) {
+                let tags = unseen.split_off(..rows.len()).expect("a tag for each row");
+                self.warm(&slots, tags);
+                for (&row, &tag) in rows.iter().zip(tags) {
+                    slots.warm(upcoming.next().map_or(&[], std::slice::from_ref));
                     let same = |keys: &K, times: &[i64], other: usize| {
                         (self.index.ignores_time || times[other] == entries.times[row as usize])
                             && keys.same(other, &entries.keys, row as usize)

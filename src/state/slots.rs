@@ -121,6 +121,7 @@ impl Slots {
     }
 
     /// Brings the slots of `tags` into the cache.
+    #[inline(always)]
     pub fn warm(&self, tags: &[Tag]) {
         tags.iter().for_each(|&tag| prefetch(self.slots.get(self.home(tag))));
     }
