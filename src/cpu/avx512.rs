@@ -2,15 +2,17 @@
 
 use std::arch::x86_64::*;
 
+use bytemuck::cast;
+
 #[target_feature(enable = "avx512bw,avx512vbmi2,popcnt")]
 pub(super) fn plain_separators(text: &[u8], delimiter: u8) -> Option<(Vec<u32>, usize)> {
     let (chunks, rest) = text.as_chunks::<64>();
     let mut last = [0; 64];
     last[..rest.len()].copy_from_slice(rest);
-    let following = load(&std::array::from_fn(|at| at as u8 + 1));
+    let following: __m512i = cast::<[u8; 64], _>(std::array::from_fn(|at| at as u8 + 1));
     let (mut starts, mut count, mut feeds) = (vec![0; text.len() / 10 + 128], 1, 0);
     for index in 0..=chunks.len() {
-        let bytes = load(chunks.get(index).unwrap_or(&last));
+        let bytes: __m512i = cast(*chunks.get(index).unwrap_or(&last));
         let matching = |byte: u8| _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8(byte as i8));
         if matching(b'"') | matching(b'\r') | _mm512_movepi8_mask(bytes) != 0 {
             return None;
@@ -25,10 +27,8 @@ pub(super) fn plain_separators(text: &[u8], delimiter: u8) -> Option<(Vec<u32>, 
         for (round, sixteen) in
             starts[count..count + 64].as_chunks_mut::<16>().0.iter_mut().enumerate()
         {
-            store(
-                _mm512_add_epi32(_mm512_cvtepu8_epi32(_mm512_castsi512_si128(places)), base),
-                sixteen,
-            );
+            *sixteen =
+                cast(_mm512_add_epi32(_mm512_cvtepu8_epi32(_mm512_castsi512_si128(places)), base));
             if found <= 16 * (round + 1) {
                 break;
             }
@@ -38,18 +38,4 @@ pub(super) fn plain_separators(text: &[u8], delimiter: u8) -> Option<(Vec<u32>, 
     }
     starts.truncate(count);
     Some((starts, feeds))
-}
-
-#[expect(unsafe_code)]
-#[inline(always)]
-fn load(bytes: &[u8; 64]) -> __m512i {
-    // SAFETY: both types are 64 bytes, of which any bits are valid.
-    unsafe { std::mem::transmute(*bytes) }
-}
-
-#[expect(unsafe_code)]
-#[inline(always)]
-fn store(vector: __m512i, words: &mut [u32; 16]) {
-    // SAFETY: as in `load`.
-    *words = unsafe { std::mem::transmute::<__m512i, [u32; 16]>(vector) };
 }

@@ -206,4 +206,13 @@ mod tests {
         let entries = groups.take();
         assert_eq!((entries.len(), entries.gather(&found).keys), (100, keys));
     }
+
+    #[test]
+    fn a_key_is_not_found_by_the_hash_of_another() {
+        let keys = |count| Vec::from_iter((0..count).map(Colliding));
+        let mut groups = Groups::numbering(&keys(0));
+        let numbers = groups.find_or_add(&keys(300), &all_rows(300), &[0; 300]);
+        let expected = numbers.into_iter().map(Some).chain([None; 300]);
+        assert_eq!(groups.find(&keys(600), 600), Vec::from_iter(expected));
+    }
 }

@@ -81,7 +81,7 @@ impl<'a, K: Keys, V: Column, P: Data> Search<'a, K, V, P> {
 impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
     /// Whether to sweep for this many keys. If so, the timeline is thrown away.
     fn prefers_sweep(&mut self, keys: usize) -> bool {
-        // So leaving the timeline takes a clearer case.
+        // Building the timeline again is costly, so leaving it takes a clearer case.
         let reach = if self.timeline.is_in_use() { SWEPT_PER_KEY / 2 } else { SWEPT_PER_KEY };
         let sweeps = self.rows() <= keys * reach;
         if sweeps {
@@ -90,15 +90,24 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
         sweeps
     }
 
-    /// Every live entry that has one of the `numbered` keys, with its number, in the order of storage.
-    /// `None` if the keys are too few to be worth a sweep.
-    pub fn sweep_for(&mut self, numbered: &Groups<K, Vec<()>>) -> Option<Vec<(Found, u32)>> {
+    /// Every live entry that has one of the `numbered` keys, and a time no earlier than that key's in
+    /// `earliest`. Each comes with its key's number, in the order of storage. `None` if the keys are
+    /// too few to be worth a sweep.
+    pub fn sweep_for(
+        &mut self,
+        numbered: &Groups<K, Vec<()>>,
+        earliest: &[i64],
+    ) -> Option<Vec<(Found, u32)>> {
         self.prefers_sweep(numbered.len()).then(|| {
             let mut found = Vec::new();
             for (segment, held) in (0..).zip(&self.held) {
-                let live = held.live_rows(self.lifetime, self.now.inner);
-                numbered.find_each(&held.segment.entries.keys, &live, |row, key_place| {
-                    found.push((Found { segment, row, key_place }, key_place))
+                let (entries, live) =
+                    (&held.segment.entries, held.live_rows(self.lifetime, self.now.inner));
+                numbered.find_each(&entries.keys, &live, |row, key| {
+                    if entries.times[row as usize] >= earliest[key as usize] {
+                        // The timeline has just been cleared, so nothing reads the place.
+                        found.push((Found { segment, row, key_place: 0 }, key));
+                    }
                 });
             }
             found
@@ -169,7 +178,7 @@ impl<K: Keys, V: Column, P: Data> Arrangement<K, V, P> {
         gathered
     }
 
-    /// Ends entries of the last search before their expiry. They must be distinct.
+    /// Ends entries of the last search or sweep before their expiry. They must be distinct.
     pub fn remove(&mut self, found: &[Found]) {
         for &Found { segment, row, key_place } in found {
             let held = &mut self.held[segment as usize];
@@ -306,6 +315,17 @@ mod tests {
             }
         }
         assert!(switches > 30, "{switches}");
+    }
+
+    #[test]
+    fn a_sweep_leaves_out_other_keys_and_earlier_times() {
+        let mut state = state(Lifetime::Forever);
+        state.insert(entries(&[(7, 9, 0), (8, 50, 1), (7, 10, 2), (9, 19, 3), (9, 25, 4)]), None);
+        let mut numbered = Groups::numbering(&Vec::new());
+        numbered.find_or_add(&vec![9, 7], &[0, 1], &[0, 0]);
+        let (found, keys): (Vec<_>, Vec<_>) =
+            state.sweep_for(&numbered, &[20, 10]).unwrap().into_iter().unzip();
+        assert_eq!((state.gather(&found).values, keys), (vec![2, 4], vec![1, 0]));
     }
 
     #[test]

@@ -5,7 +5,9 @@ use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 
 use crate::kinds::{KINDS, NAMES, TABLES, messy_log};
-use crate::support::{Outcome, Scratch, gzip, json_lines, log, sorted_lines, wait_until};
+use crate::support::{
+    COUNTS, Outcome, Scratch, at, gzip, json_lines, log, sorted_lines, wait_until,
+};
 
 struct Processes<'a> {
     scratch: &'a Scratch,
@@ -91,6 +93,34 @@ fn three_processes_give_the_rows_of_one() {
             .succeed();
         assert_same_as_alone(&scratch);
     }
+}
+
+/// Processes tell each other only some of a block's times, unless batches are cut by rows.
+#[test]
+fn processes_move_a_clock_as_one_does_across_the_ends_of_blocks() {
+    // Each line has 32 bytes.
+    const BLOCK: i64 = 4096;
+    let gaps = [3 * BLOCK, 7 * BLOCK - 3, 19 * BLOCK - 5];
+    let strays = [5 * BLOCK - 1, 9 * BLOCK, 20 * BLOCK - 1];
+    let second = |row: i64| {
+        let skipped = 7200 * gaps.iter().filter(|&&gap| gap <= row).count() as i64;
+        1_000_000 + row / 10 + skipped + if strays.contains(&row) { 500_000 } else { 0 }
+    };
+    let scratch = Scratch::with_query(COUNTS);
+    scratch.write("in/a.csv", log((0..20 * BLOCK).map(second)));
+    scratch.write("in/b.csv", log((20 * BLOCK..23 * BLOCK).map(second)));
+    let flags = "--batch-files 1 --batch-column batch --keep-open";
+    scratch.run(&format!("{flags} --output alone/ --progress alone.jsonl")).succeeds();
+    Processes::start(&scratch, 2, &format!("{flags} --output out/ --progress out.jsonl")).succeed();
+
+    let watermarks = |name| {
+        let lines = json_lines(&scratch.read(name));
+        Vec::from_iter(lines.iter().map(|line| line["watermark"].as_str().unwrap().to_owned()))
+    };
+    let expected = [20 * BLOCK, 23 * BLOCK - 1].map(|row| at(second(row) - 60).to_string());
+    assert_eq!(watermarks("alone.jsonl"), expected);
+    assert_eq!(watermarks("out.jsonl"), expected);
+    assert_eq!(scratch.rows("out/"), scratch.rows("alone/"));
 }
 
 #[test]

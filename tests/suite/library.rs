@@ -7,7 +7,7 @@ use ebbtide::differential_dataflow::consolidation::consolidate;
 use ebbtide::differential_dataflow::input::Input;
 use ebbtide::differential_dataflow::operators::Iterate;
 use ebbtide::differential_dataflow::trace::{Cursor, Navigable, TraceReader};
-use ebbtide::folds::{count, fold, sum};
+use ebbtide::folds::{count, fold, max, sum};
 use ebbtide::time::{Time, Timestamp, minutes, seconds, tumbling};
 use ebbtide::{
     Accumulator, Batching, Csv, Error, Events, IntoEvents, Job, JobScope, JsonLines, Mode, Monitor,
@@ -436,4 +436,21 @@ fn serde_types_go_from_files_through_a_users_fold_to_files() {
     scratch.write("a.csv", "flags,page,at\n1,a,2024-03-01\n256,a,2024-03-01\n");
     let error = run().unwrap_err().to_string();
     assert!(error.contains("a.csv:3: column flags: cannot read \"256\""), "{error}");
+}
+
+#[test]
+fn a_changelog_leaves_alone_the_sessions_that_no_row_touches() {
+    let collected = Collected::new();
+    let rows = [0, 20, 10, 30].map(|second| (second, 1));
+    in_batches_of(1)
+        .run(|job| {
+            // A result that is not equal to itself would show any session that is looked at again.
+            let sessions = (readings(job, rows).key_by(|row| row.1).mode(Mode::Changelog))
+                .sessions(seconds(3))
+                .aggregate("sessions", max(|_: &Reading| f64::NAN));
+            collected.take_from(sessions.map(|(_, (window, _))| window.start));
+            Ok(())
+        })
+        .unwrap();
+    assert_eq!(collected.sorted(), [(at(0), 0, 1), (at(10), 2, 1), (at(20), 1, 1), (at(30), 3, 1)]);
 }

@@ -196,6 +196,15 @@ mod tests {
     }
 
     #[test]
+    fn a_stray_byte_is_found_wherever_it_is() {
+        for at in (0..200).filter(|at| at % 2 == 0) {
+            let mut text = b"a,b\n".repeat(50);
+            text[at] = 0xff;
+            assert!(regular(&text, b',', 2).is_none(), "{at}");
+        }
+    }
+
+    #[test]
     fn both_paths_agree_with_the_csv_crate() {
         const FIELDS: [&str; 12] = [
             "a",

@@ -22,6 +22,8 @@ pub(super) struct Numbered<K> {
     keys: Vec<u32>,
     /// By number, a span that has the key.
     key_rows: Vec<u32>,
+    /// By number, where the key's first span starts.
+    pub earliest: Vec<i64>,
 }
 
 impl<K: Keys> Numbered<K> {
@@ -29,9 +31,12 @@ impl<K: Keys> Numbered<K> {
         let (mut table, rows) = (Groups::numbering(&spans.keys), all_rows(spans.len()));
         table.reserve(spans.len() / 2);
         let keys = table.find_or_add(&spans.keys, &rows, &vec![0; spans.len()]);
-        let mut key_rows = vec![0; table.len()];
-        keys.iter().zip(rows).for_each(|(&key, row)| key_rows[key as usize] = row);
-        Self { table, keys, key_rows }
+        let (mut key_rows, mut earliest) = (vec![0; table.len()], vec![i64::MAX; table.len()]);
+        for ((&key, row), &start) in keys.iter().zip(rows).zip(&spans.values.0) {
+            let key = key as usize;
+            (key_rows[key], earliest[key]) = (row, earliest[key].min(start));
+        }
+        Self { table, keys, key_rows, earliest }
     }
 
     /// The sessions that `spans` make among themselves.

@@ -91,12 +91,12 @@ impl<A: SessionAggregation> Owner<A> {
         output: &mut Vec<Block<A::Bounded>>,
     ) -> Result<(), Error> {
         let numbered = Numbered::of(spans);
-        let (touched, keys): (Vec<_>, Vec<_>) = match self.state.sweep_for(&numbered.table) {
-            Some(of_these_keys) => of_these_keys,
-            None => self.touching(spans, &numbered),
-        }
-        .into_iter()
-        .unzip();
+        // A sweep also takes the few sessions that lie between or after a key's spans. They are stored
+        // again as they were, but a changelog could show that.
+        let swept = (self.mode != Mode::Changelog)
+            .then(|| self.state.sweep_for(&numbered.table, &numbered.earliest));
+        let touched = swept.flatten().unwrap_or_else(|| self.touching(spans, &numbered));
+        let (touched, keys): (Vec<_>, Vec<_>) = touched.into_iter().unzip();
         let old = self.state.gather(&touched);
         self.state.remove(&touched);
         let (new, successors) = numbered.merge_with(spans, (&old, &keys));

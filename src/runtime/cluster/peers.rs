@@ -95,7 +95,8 @@ impl Peers {
         }
     }
 
-    /// Sends the digests that wait, if there are this many. A worker must send all before it sleeps.
+    /// Sends the digests that wait, if there are this many. A worker must send all before it waits for
+    /// another process's rows.
     pub fn send_digests(&self, fewest: usize) {
         let mut unsent = lock(&self.unsent);
         if unsent.len() >= fewest {
