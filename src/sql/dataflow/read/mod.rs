@@ -7,6 +7,7 @@ mod folders;
 mod infer;
 mod nested;
 mod parquet;
+mod views;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -22,6 +22,7 @@ use parquet::basic::Type;
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::views;
 use crate::io::json::same_name;
 use crate::runtime::{Cut, Error, Extent, InputFile, Parsed, Records, Start, lock};
 use crate::sql::dataflow::write::{describe_row, map_leaves};
@@ -39,6 +40,8 @@ const MOST_OPEN_GROUPS: usize = 64;
 pub(super) struct Footer {
     file: Reopening,
     metadata: ArrowReaderMetadata,
+    /// The same, with views for its columns of text, which decode without a copy of each value.
+    viewed: ArrowReaderMetadata,
     /// The first row of each row group, and the number of rows.
     bounds: Arc<[u64]>,
 }
@@ -53,6 +56,10 @@ impl Footer {
         // Without its writer's Arrow schema a file has plain types: no dictionaries, no views.
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let mut metadata = ArrowReaderMetadata::load(&file, options.clone())?;
+        let retyped = |metadata: &ArrowReaderMetadata, fields: Fields| {
+            let options = options.clone().with_schema(Arc::new(Schema::new(fields)));
+            ArrowReaderMetadata::try_new(Arc::clone(metadata.metadata()), options)
+        };
         let leaves = metadata.parquet_schema().columns().iter();
         let is_int96: Vec<_> = leaves.map(|leaf| leaf.physical_type() == Type::INT96).collect();
         if is_int96.contains(&true) {
@@ -63,14 +70,14 @@ impl Footer {
                     Some(true) => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
                     _ => leaf.clone(),
                 });
-            let options = options.with_schema(Arc::new(Schema::new(fields)));
-            metadata = ArrowReaderMetadata::try_new(Arc::clone(metadata.metadata()), options)?;
+            metadata = retyped(&metadata, fields)?;
         }
+        let viewed = retyped(&metadata, views::of_text(metadata.schema().fields()))?;
         let mut bounds = vec![0u64];
         for group in metadata.metadata().row_groups() {
             bounds.push(bounds[bounds.len() - 1].saturating_add(group.num_rows().try_into()?));
         }
-        Ok(Self { file, metadata, bounds: bounds.into() })
+        Ok(Self { file, metadata, viewed, bounds: bounds.into() })
     }
 
     pub fn fields(&self) -> &Fields {
@@ -106,8 +113,13 @@ impl Footer {
         groups.filter(|(_, rows)| !rows.is_empty())
     }
 
-    fn reader(&self, group: usize, from: u64) -> ParquetRecordBatchReaderBuilder<Reopening> {
-        let (file, metadata) = (self.file.clone(), self.metadata.clone());
+    fn reader(
+        &self,
+        metadata: &ArrowReaderMetadata,
+        group: usize,
+        from: u64,
+    ) -> ParquetRecordBatchReaderBuilder<Reopening> {
+        let (file, metadata) = (self.file.clone(), metadata.clone());
         let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
             .with_row_groups(vec![group])
             .with_batch_size(DECODED_AT_ONCE);
@@ -236,22 +248,33 @@ impl ParquetFiles {
             .groups(rows)
             .map(|(number, rows)| (self.group(footer, number, &rows), rows))
             .collect();
-        let positions = self.read.iter().filter_map(|name| footer.position(name));
-        let decode_column = |(column, position): (usize, usize)| {
+        let decode_column = |column: usize, position: usize| -> ParquetResult<_> {
             let mut parts = Vec::new();
             for (group, rows) in &groups {
                 let open = |from| {
                     let only = ProjectionMask::roots(footer.metadata.parquet_schema(), [position]);
-                    footer.reader(group.number, from).with_projection(only).build()
+                    footer.reader(&footer.viewed, group.number, from).with_projection(only).build()
                 };
                 lock(&group.decoders[column]).read(rows, open, &mut parts)?;
             }
-            if parts.is_empty() {
-                return Ok(new_empty_array(footer.fields()[position].data_type()));
-            }
-            Ok(concat(&parts.iter().map(|part| &**part).collect::<Vec<_>>())?)
+            Ok(match footer.fields()[position].data_type() {
+                DataType::Utf8 => views::concat(&parts)?,
+                data_type if parts.is_empty() => new_empty_array(data_type),
+                _ => concat(&parts.iter().map(|part| &**part).collect::<Vec<_>>())?,
+            })
         };
-        positions.enumerate().map(decode_column).collect()
+        let is_free = |&(column, _): &(usize, usize)| {
+            groups.iter().all(|(group, _)| group.decoders[column].try_lock().is_ok())
+        };
+        let positions = self.read.iter().filter_map(|name| footer.position(name));
+        let mut waiting = Vec::from_iter(positions.enumerate());
+        let mut columns = vec![None; waiting.len()];
+        while !waiting.is_empty() {
+            // A column that another worker is decoding is left for later.
+            let (column, position) = waiting.remove(waiting.iter().position(is_free).unwrap_or(0));
+            columns[column] = Some(decode_column(column, position)?);
+        }
+        Ok(columns.into_iter().flatten().collect())
     }
 
     /// A row group stays open until its last rows are asked for.
@@ -283,7 +306,7 @@ impl Records for WholeRows {
     fn record(&self, index: usize) -> (u64, &[u8]) {
         let json = self.json.get_or_init(|| {
             let batches = self.footer.groups(&self.rows).map(|(group, rows)| {
-                let reader = self.footer.reader(group, rows.start);
+                let reader = self.footer.reader(&self.footer.metadata, group, rows.start);
                 let reader = reader.with_limit((rows.end - rows.start) as usize).build().ok()?;
                 reader.collect::<Result<Vec<RecordBatch>, _>>().ok()
             });
