@@ -107,19 +107,17 @@ fn processes_move_a_clock_as_one_does_across_the_ends_of_blocks() {
         1_000_000 + row / 10 + skipped + if strays.contains(&row) { 500_000 } else { 0 }
     };
     let scratch = Scratch::with_query(COUNTS);
-    scratch.write("in/a.csv", log((0..20 * BLOCK).map(second)));
-    scratch.write("in/b.csv", log((20 * BLOCK..23 * BLOCK).map(second)));
-    let flags = "--batch-files 1 --batch-column batch --keep-open";
-    scratch.run(&format!("{flags} --output alone/ --progress alone.jsonl")).succeeds();
-    Processes::start(&scratch, 2, &format!("{flags} --output out/ --progress out.jsonl")).succeed();
+    scratch.write("in/a.csv", log((0..23 * BLOCK).map(second)));
+    scratch.run("--keep-open --output alone/").succeeds();
+    let outcomes =
+        Processes::start(&scratch, 2, "--keep-open --output out/ --progress p").outcomes(2);
 
-    let watermarks = |name| {
-        let lines = json_lines(&scratch.read(name));
-        Vec::from_iter(lines.iter().map(|line| line["watermark"].as_str().unwrap().to_owned()))
-    };
-    let expected = [20 * BLOCK, 23 * BLOCK - 1].map(|row| at(second(row) - 60).to_string());
-    assert_eq!(watermarks("alone.jsonl"), expected);
-    assert_eq!(watermarks("out.jsonl"), expected);
+    let said = String::from_iter(outcomes.into_iter().map(|outcome| outcome.succeeds().stderr));
+    assert_eq!(said.matches("far ahead").count(), strays.len(), "{said}");
+    assert!(strays.iter().all(|row| said.contains(&format!("a.csv:{}:", row + 2))), "{said}");
+    let watermark = at(second(23 * BLOCK - 1) - 60).to_string();
+    let lines = json_lines(&scratch.read("p"));
+    assert_eq!(Vec::from_iter(lines.iter().map(|line| &line["watermark"])), [&watermark; 2]);
     assert_eq!(scratch.rows("out/"), scratch.rows("alone/"));
 }
 
