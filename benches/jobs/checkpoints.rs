@@ -2,16 +2,20 @@
 
 use std::fmt::Write;
 
-use crate::cases;
+use crate::cases::{self, Case};
 use crate::measure::{self, Bench, Result};
 
 const RESTORED_KEYS: u64 = 10_000_000;
+const DEDUP_SLIDE: &str = "SELECT window.start, window.end, word, count(*)
+    FROM (SELECT DISTINCT ON (id, ts) * FROM events) GROUP BY window(ts, '10 minutes', '5 minutes'), word";
 
 pub fn run(bench: &Bench) -> Result<()> {
     println!(
         "| job | plain (s) | checkpoint every second (s) | cost |\n| --- | ---: | ---: | ---: |"
     );
-    for case in ["slide", "dedup", "session"].map(cases::named) {
+    let [slide, dedup, session] = ["slide", "dedup", "session"].map(cases::named);
+    let chained = Case { name: "dedup_slide", query: Some(DEDUP_SLIDE), ..slide };
+    for case in [slide, dedup, chained, session] {
         bench.log(case.log)?;
         let usages = bench
             .medians(&[&|| bench.sql(&case, ""), &|| bench.sql(&case, "--checkpoint state")])?;
